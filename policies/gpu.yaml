@@ -1,0 +1,16 @@
+# GPU nodes for the pods that ask for a GPU. Set the nodes up with:
+#   kubectl taint node NODE gpu=true:NoSchedule
+#   kubectl label node NODE gpu=true
+apiVersion: taintgate.dev/v1
+kind: Policy
+pools:
+  - name: gpu
+    taints: ["gpu=true:NoSchedule"]
+    nodeSelector: {gpu: "true"}
+    # Pods that request a GPU are sent here, and so are pods labelled
+    # taintgate.dev/pool: gpu.
+    workloads:
+      - resources: [nvidia.com/gpu]
+    # To reserve the pool, say who may use it:
+    # allow:
+    #   - namespaces: ["ml-*"]

@@ -1,0 +1,14 @@
+# Nothing outside kube-system runs on the control plane, whether by toleration
+# or by nodeName, except node agents and the on-call team's debug pods.
+apiVersion: taintgate.dev/v1
+kind: Policy
+nodeAgentNamespaces: [monitoring]
+pools:
+  - name: control-plane
+    taints: ["node-role.kubernetes.io/control-plane:NoSchedule"]
+    placement: none
+    allow: []              # nobody
+exemptions:
+  - reason: on-call runs kubectl debug node
+    groups: [sre]
+    rules: [wildcard-toleration, pool-access]

@@ -1,0 +1,24 @@
+use super::{Check, Rule};
+use crate::engine::Finding;
+use crate::engine::case::{Case, Written};
+use crate::policy::Severity;
+use crate::policy::catalog::{self, Class};
+use crate::text::quoted;
+
+pub(super) static RULE: Rule = Rule {
+    id: "control-plane-toleration",
+    default: Severity::Warn,
+    summary: "A toleration of a control-plane taint",
+    help: "The pod can run beside etcd and the API server. To forbid that, reserve a pool for the taint: `pool-access` then decides. DaemonSets that pass `wildcard-toleration` pass this too.",
+    checks: &[Check::Toleration(check)],
+};
+
+fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
+    let key = &written.toleration.key;
+    let is_governed = || case.policy.taints.get(key).is_some_and(|key| key.has_reserved_pool);
+    if catalog::find(key)?.class != Class::ControlPlane || case.is_node_agent() || is_governed() {
+        return None;
+    }
+    let problem = format!("tolerates {}, so this pod could run on the control plane and compete with it.", quoted(key));
+    Some(Finding::new(written.path(), problem, "Remove it, unless the pod must run there."))
+}

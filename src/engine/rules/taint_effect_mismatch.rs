@@ -1,0 +1,33 @@
+use super::{Check, Rule};
+use crate::engine::Finding;
+use crate::engine::case::{Case, Written};
+use crate::policy::Severity;
+use crate::policy::spelling::Suggestion;
+use crate::text::quoted;
+
+pub(super) static RULE: Rule = Rule {
+    id: "taint-effect-mismatch",
+    default: Severity::Warn,
+    summary: "The key and value are declared, but the effect matches none",
+    help: "The toleration matches nothing. Use the effect of the taint, or leave the effect out to match them all.",
+    checks: &[Check::Toleration(check)],
+};
+
+fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
+    let toleration = written.toleration;
+    let key = case.policy.taints.get(&toleration.key)?;
+    if key.with_value_of(toleration).any(|declared| declared.has_effect_of(toleration)) {
+        return None;
+    }
+    let effect = key.with_value_of(toleration).find_map(|declared| declared.effect)?;
+    let problem = format!(
+        "{} is not the effect of the {} taint, so this toleration matches nothing.",
+        quoted(&toleration.effect),
+        quoted(&toleration.key)
+    );
+    Some(Finding::misspelt(
+        written.path().key("effect"),
+        problem,
+        Suggestion { key: effect.to_string(), is_unambiguous: false },
+    ))
+}

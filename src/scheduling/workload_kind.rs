@@ -1,0 +1,66 @@
+use super::Object;
+
+/// A built-in kind that is a pod or holds a pod template.
+#[derive(Debug, PartialEq, Eq)]
+pub struct WorkloadKind {
+    pub group: &'static str,
+    pub kind: &'static str,
+    pub resource: &'static str,
+    /// The keys that lead from the object to its pod.
+    pub pod_path: &'static [&'static str],
+    /// What a policy's `kinds` calls its pods.
+    pub controller: &'static str,
+}
+
+const TEMPLATE: &[&str] = &["spec", "template"];
+
+const fn kind(
+    group: &'static str,
+    kind: &'static str,
+    resource: &'static str,
+    pod_path: &'static [&'static str],
+    controller: &'static str,
+) -> WorkloadKind {
+    WorkloadKind { group, kind, resource, pod_path, controller }
+}
+
+pub static WORKLOAD_KINDS: [WorkloadKind; 9] = [
+    kind("", "Pod", "pods", &[], "Pod"),
+    kind("", "PodTemplate", "podtemplates", &["template"], "Pod"),
+    kind("", "ReplicationController", "replicationcontrollers", TEMPLATE, "ReplicationController"),
+    kind("apps", "Deployment", "deployments", TEMPLATE, "Deployment"),
+    kind("apps", "ReplicaSet", "replicasets", TEMPLATE, "Deployment"),
+    kind("apps", "StatefulSet", "statefulsets", TEMPLATE, "StatefulSet"),
+    kind("apps", "DaemonSet", "daemonsets", TEMPLATE, "DaemonSet"),
+    kind("batch", "Job", "jobs", TEMPLATE, "Job"),
+    kind("batch", "CronJob", "cronjobs", &["spec", "jobTemplate", "spec", "template"], "Job"),
+];
+
+impl WorkloadKind {
+    /// Kinds are told apart by group too: Volcano's `Job` is not Kubernetes'.
+    pub fn find(group: &str, kind: &str) -> Option<&'static Self> {
+        let group = if group == "extensions" { "apps" } else { group };
+        WORKLOAD_KINDS.iter().find(|known| known.kind == kind && known.group == group)
+    }
+
+    /// The API group of an `apiVersion`.
+    pub fn group_of(api_version: &str) -> &str {
+        api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.pod_path.is_empty()
+    }
+
+    /// Takes the pod, or the pod template, out of an object of this kind.
+    pub fn pod_of(&self, mut object: Object) -> Option<Object> {
+        if self.is_pod() {
+            return Some(object);
+        }
+        let template = match object.spec.job_template.take() {
+            Some(job) => job.spec.template,
+            None => object.spec.template.or(object.template),
+        };
+        template.map(|pod| *pod)
+    }
+}

@@ -1,0 +1,192 @@
+//! Changes to a document's text that leave its comments, order and style alone.
+
+use serde_json::Value as Json;
+
+use super::source::line_start;
+use super::{Entry, Node, Span, Value, documents, to_block, to_flow, to_scalar};
+
+/// Text to put in place of a span.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub span: Span,
+    pub text: String,
+}
+
+/// The text with the edits made. Edits at one place keep their order, and one that overlaps an earlier is dropped.
+pub fn apply(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|edit| edit.span.start);
+    let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
+    for Edit { span, text: new } in edits {
+        if let Some(kept) = text.get(done..span.start) {
+            edited.extend([kept, &new]);
+            done = span.end;
+        }
+    }
+    edited + &text[done..]
+}
+
+/// Replaces the scalar `old` at `span` and keeps its quotes, unless it is written with escapes or over several lines.
+pub fn replace_scalar(text: &str, span: &Span, old: &str, new: &str) -> Option<Edit> {
+    let written = text.get(span.clone())?;
+    let text = match written.split_once(old)? {
+        ("", "") => to_scalar(new),
+        (quote @ ("\"" | "'"), closing) if closing == quote => format!("{quote}{new}{quote}"),
+        _ => return None,
+    };
+    (!old.is_empty()).then(|| Edit { span: span.clone(), text })
+}
+
+/// The edit that turns a document into `target`, which only adds keys and appends items.
+/// The flag is false if shared anchors forced a rewrite, which loses the document's comments.
+pub fn grow(text: &str, root: &Node<'_>, current: &Json, target: &Json) -> (Edit, bool) {
+    let start = if root.is_flow { root.span.start } else { line_start(text, root.span.start) };
+    let span = start..if root.is_flow { root.span.end } else { line_end(text, root.span.end) };
+    let has_crlf = text[start..].find('\n').is_some_and(|at| text[..start + at].ends_with('\r'));
+    let mut grower =
+        Grower { text, newline: if has_crlf { "\r\n" } else { "\n" }, is_json: root.is_flow, edits: Vec::new() };
+    grower.extend(root, current, target);
+
+    let shift = |edit: Edit| {
+        Some(Edit {
+            span: edit.span.start.checked_sub(start)?..edit.span.end.min(span.end).checked_sub(start)?,
+            text: edit.text,
+        })
+    };
+    let grown = apply(&text[span.clone()], std::mem::take(&mut grower.edits).into_iter().filter_map(shift).collect());
+    // A block scalar at the very end reads differently without the line break that follows it.
+    let line_break = if span.end < text.len() { grower.newline } else { "" };
+    let reread =
+        documents(&format!("{grown}{line_break}")).next().and_then(|document| document.ok()?.decode::<Json>().ok());
+    if reread.as_ref() == Some(target) {
+        return (Edit { span, text: grown }, true);
+    }
+    let marker = if text[span.clone()].starts_with("---") { format!("---{}", grower.newline) } else { String::new() };
+    (
+        Edit {
+            span,
+            text: if root.is_flow { target.to_string() } else { marker + &to_block(target).join(grower.newline) },
+        },
+        false,
+    )
+}
+
+/// The end of the line on which the content before `offset` ends.
+fn line_end(text: &str, offset: usize) -> usize {
+    let content_end = text[..offset].trim_end().len();
+    text[content_end..].find(['\n', '\r']).map_or(text.len(), |at| content_end + at)
+}
+
+struct Grower<'a> {
+    text: &'a str,
+    newline: &'static str,
+    is_json: bool,
+    edits: Vec<Edit>,
+}
+
+fn written(node: &Node<'_>) -> Span {
+    node.alias.clone().unwrap_or_else(|| node.span.clone())
+}
+
+/// Whether additions can be written inside the value as it stands.
+fn is_extensible(node: &Node<'_>) -> bool {
+    node.alias.is_none() && (node.entries().next().is_some() || node.list().is_some_and(|items| !items.is_empty()))
+}
+
+impl Grower<'_> {
+    fn extend(&mut self, node: &Node<'_>, current: &Json, target: &Json) {
+        let added = match (&node.value, target) {
+            (Value::Map(_), Json::Object(target)) => {
+                let mut added = serde_json::Map::new();
+                for (key, wanted) in target.iter().filter(|(key, wanted)| current.get(key) != Some(wanted)) {
+                    match node.entry(key).filter(|entry| !entry.is_merged) {
+                        Some(entry) if is_extensible(&entry.value) => self.extend(&entry.value, &current[key], wanted),
+                        Some(entry) => self.replace_entry(node, entry, wanted),
+                        None => _ = added.insert(key.clone(), wanted.clone()),
+                    }
+                }
+                (!added.is_empty()).then_some(Json::Object(added))
+            }
+            (Value::List(items), Json::Array(target)) => {
+                for (index, (item, wanted)) in
+                    items.iter().zip(target).enumerate().filter(|(index, (_, wanted))| current[index] != **wanted)
+                {
+                    if is_extensible(item) {
+                        self.extend(item, &current[index], wanted);
+                    } else {
+                        self.edits.push(Edit { span: written(item), text: self.flow(wanted) });
+                    }
+                }
+                target.get(items.len()..).filter(|added| !added.is_empty()).map(Json::from)
+            }
+            _ => None,
+        };
+        match added {
+            Some(added) if node.is_flow => self.append_flow(node, &added),
+            Some(added) => self.insert_lines(node.span.end, self.indentation(node), to_block(&added)),
+            None => {}
+        }
+    }
+
+    fn replace_entry(&mut self, parent: &Node<'_>, entry: &Entry<'_>, wanted: &Json) {
+        let after_colon =
+            self.text[entry.key_span.end..].find(':').map_or(entry.key_span.end, |at| entry.key_span.end + at + 1);
+        let old = written(&entry.value);
+        let span = after_colon..if old.is_empty() { after_colon } else { old.end.max(after_colon) };
+        if parent.is_flow || wanted.is_string() {
+            return self.edits.push(Edit { span, text: format!(" {}", self.flow(wanted)) });
+        }
+        let indentation = self.indentation(parent) + if wanted.is_array() { 0 } else { 2 };
+        self.edits.push(Edit { span: span.clone(), text: String::new() });
+        self.insert_lines(span.end, indentation, to_block(wanted));
+    }
+
+    fn append_flow(&mut self, node: &Node<'_>, added: &Json) {
+        let last = node.written_entries().last().map(|entry| (entry.key_span.start, written(&entry.value).end));
+        let Some((start, end)) = last.or_else(|| node.list()?.last().map(written).map(|span| (span.start, span.end)))
+        else {
+            return;
+        };
+        // Where each entry has a line of its own, so does the new one.
+        let lead = &self.text[self.text[..start].trim_end_matches([' ', '\t']).len()..start];
+        let separator = if self.text[..start - lead.len()].ends_with('\n') {
+            format!("{}{lead}", self.newline)
+        } else {
+            " ".to_owned()
+        };
+        let flow = self.flow(added);
+        self.edits.push(Edit { span: end..end, text: format!(",{separator}{}", &flow[1..flow.len() - 1]) });
+    }
+
+    fn insert_lines(&mut self, after: usize, indentation: usize, lines: Vec<String>) {
+        let end = line_end(self.text, after);
+        self.edits.push(Edit {
+            span: end..end,
+            text: lines.into_iter().map(|line| format!("{}{}{line}", self.newline, " ".repeat(indentation))).collect(),
+        });
+    }
+
+    /// The column of a block map's keys, or of a block list's dashes.
+    fn indentation(&self, node: &Node<'_>) -> usize {
+        let first = match node.list().and_then(<[_]>::first) {
+            Some(item) => self.dash_before(written(item).start),
+            None => node.entries().find(|entry| !entry.is_merged).map_or(node.span.start, |entry| entry.key_span.start),
+        };
+        first - line_start(self.text, first)
+    }
+
+    fn dash_before(&self, item: usize) -> usize {
+        let mut end = item;
+        loop {
+            let start = line_start(self.text, end);
+            let line = &self.text[start..end];
+            if line.trim_start().starts_with('-') || start == 0 {
+                return start + line.len() - line.trim_start().len();
+            }
+            end = start - 1;
+        }
+    }
+
+    fn flow(&self, value: &Json) -> String {
+        if self.is_json { value.to_string() } else { to_flow(value) }
+    }
+}

@@ -1,0 +1,280 @@
+//! Text to trees, one document at a time.
+
+use std::borrow::Cow;
+
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
+use rustc_hash::FxHashMap;
+use serde::de::IgnoredAny;
+
+use super::{Entry, Error, Node, Scalar, Span, Value, scalar};
+
+/// Levels of nesting, through aliases too. The deepest CRD schemas have about 50.
+pub const MAX_DEPTH: usize = 200;
+/// Values that aliases may add to one document.
+const MAX_ALIASED_VALUES: usize = 1_000_000;
+/// Line breaks to kubectl's YAML 1.1 reader, and ordinary characters to all others.
+const DISPUTED_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+
+/// The non-empty documents of a YAML stream or a stream of JSON objects. The first error ends them.
+pub fn documents(text: &str) -> Box<dyn Iterator<Item = Result<Node<'_>, Error>> + '_> {
+    match json_values(text) {
+        Some(values) => Box::new(values.into_iter().flat_map(move |span| Documents::new(text, span, true))),
+        None => Box::new(Documents::new(text, 0..text.len(), false)),
+    }
+}
+
+/// Splits text that is wholly JSON. Each value is also flow-style YAML, which gives its positions.
+fn json_values(text: &str) -> Option<Vec<Span>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut values: Vec<Span> = Vec::new();
+    while let Some(value) = stream.next() {
+        value.ok()?;
+        let rest = text[values.last().map_or(0, |last| last.end)..].trim_start();
+        values.push(text.len() - rest.len()..stream.byte_offset());
+    }
+    Some(values)
+}
+
+/// How much a value holds once its aliases are expanded.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    values: usize,
+    depth: usize,
+}
+
+struct Documents<'a> {
+    text: &'a str,
+    offset: usize,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: FxHashMap<usize, (Node<'a>, Extent)>,
+    aliased_values: usize,
+    /// Offsets of disputed line breaks that no quoted scalar has accounted for yet, last first.
+    disputed_breaks: Vec<usize>,
+    has_failed: bool,
+}
+
+impl<'a> Iterator for Documents<'a> {
+    type Item = Result<Node<'a>, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_failed {
+            return None;
+        }
+        let document = self.document().transpose();
+        self.has_failed = !matches!(document, Some(Ok(_)));
+        document
+    }
+}
+
+impl<'a> Documents<'a> {
+    fn new(text: &'a str, span: Span, is_json: bool) -> Self {
+        let part = &text[span.clone()];
+        let disputed_breaks = if is_json || part.is_ascii() {
+            Vec::new()
+        } else {
+            part.rmatch_indices(DISPUTED_BREAKS).map(|(at, _)| span.start + at).collect()
+        };
+        let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
+        let parser = Parser::new_from_str_with_options(part, options);
+        Self {
+            text,
+            offset: span.start,
+            parser,
+            anchors: FxHashMap::default(),
+            aliased_values: 0,
+            disputed_breaks,
+            has_failed: false,
+        }
+    }
+
+    fn document(&mut self) -> Result<Option<Node<'a>>, Error> {
+        loop {
+            match self.event()?.0 {
+                Event::StreamEnd { .. } => return Ok(None),
+                Event::DocumentStart { .. } => {
+                    self.anchors.clear();
+                    self.aliased_values = 0;
+                    let (event, span) = self.event()?;
+                    let (root, _) = self.node(event, span, 0)?;
+                    if !root.is_null() {
+                        return Ok(Some(root));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn event(&mut self) -> Result<(Event<'a>, Span), Error> {
+        let end = self.text.len();
+        let (event, span) = match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                (event, span.byte_range().map_or(end..end, |span| span.start + self.offset..span.end + self.offset))
+            }
+            Some(Err(error)) => {
+                let at = error.marker().byte_offset().map_or(end, |at| (at + self.offset).min(end));
+                return Err(Error::at(&(at..at), format!("not valid YAML or JSON: {}", error.info())));
+            }
+            None => return Err(Error::at(&(end..end), "the text ends too early")),
+        };
+        while let Some(at) = self.disputed_breaks.pop_if(|at| *at < span.end) {
+            let is_quoted = matches!(
+                event,
+                Event::Scalar { style: ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }, .. }
+            );
+            if !(is_quoted && span.contains(&at)) {
+                let message = "kubectl reads this invisible character (U+0085, U+2028 or U+2029) as a line break and other tools do not: remove it";
+                return Err(Error::at(&(at..at), message));
+            }
+        }
+        Ok((event, span))
+    }
+
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<(Node<'a>, Extent), Error> {
+        let mut extent = Extent { values: 1, depth: 0 };
+        check_depth(depth, &span)?;
+        let (value, is_flow, anchor) = match event {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                (scalar_value(value, style, tag.as_deref(), &span)?, false, anchor_id)
+            }
+            Event::SequenceStart { style, anchor_id, .. } => {
+                let is_flow = style == StructureStyle::Flow;
+                let mut items = Vec::new();
+                while let Some(item) = self.child(&mut span, is_flow, &mut extent, depth)? {
+                    items.push(item);
+                }
+                (Value::List(items.into()), is_flow, anchor_id)
+            }
+            Event::MappingStart { style, anchor_id, .. } => {
+                let is_flow = style == StructureStyle::Flow;
+                let mut entries = Vec::new();
+                while let Some(key) = self.child(&mut span, is_flow, &mut extent, depth)? {
+                    let Some(value) = self.child(&mut span, is_flow, &mut extent, depth)? else { break };
+                    self.add_entry(&mut entries, key, value)?;
+                }
+                mark_overridden(&mut entries);
+                (Value::Map(entries.into()), is_flow, anchor_id)
+            }
+            _ => return Err(Error::at(&span, "not valid YAML: expected a value")),
+        };
+        let node = Node { value, span, is_flow, alias: None, is_anchored: anchor != 0 };
+        if node.is_anchored {
+            self.anchors.insert(anchor, (node.clone(), extent));
+        }
+        Ok((node, extent))
+    }
+
+    /// Reads the next part of a collection, and stretches the collection's span and extent over it.
+    fn child(
+        &mut self,
+        parent: &mut Span,
+        is_flow: bool,
+        extent: &mut Extent,
+        depth: usize,
+    ) -> Result<Option<Node<'a>>, Error> {
+        let (event, span) = self.event()?;
+        if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
+            if is_flow && self.text[span.start..].starts_with([']', '}']) {
+                parent.end = span.start + 1;
+            }
+            return Ok(None);
+        }
+        let (child, child_extent) = self.node(event, span, depth + 1)?;
+        extent.values += child_extent.values;
+        extent.depth = extent.depth.max(child_extent.depth + 1);
+        let written = child.alias.as_ref().unwrap_or(&child.span);
+        if !written.is_empty() {
+            parent.end = written.end;
+        }
+        Ok(Some(child))
+    }
+
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<(Node<'a>, Extent), Error> {
+        let (node, extent) = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| Error::at(&span, "this alias refers to a value that contains it"))?;
+        check_depth(depth + extent.depth, &span)?;
+        self.aliased_values += extent.values;
+        if self.aliased_values > MAX_ALIASED_VALUES {
+            return Err(Error::at(
+                &span,
+                format!("aliases expand this document by more than {MAX_ALIASED_VALUES} values"),
+            ));
+        }
+        Ok((Node { alias: Some(span), ..node.clone() }, *extent))
+    }
+
+    fn add_entry(&self, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value: Node<'a>) -> Result<(), Error> {
+        let name = match key.value {
+            Value::Scalar(Scalar::Bool(truth), _) => Cow::Borrowed(if truth { "true" } else { "false" }),
+            Value::Scalar(_, name) => name,
+            _ => {
+                return Err(Error::at(
+                    &key.span,
+                    "a key must be text. If this is a template ({{ ... }}), render it first",
+                ));
+            }
+        };
+        if name != "<<" || self.text.get(key.span.clone()) != Some("<<") {
+            entries.push(Entry { key: name, key_span: key.span, value, is_merged: false, is_overridden: false });
+            return Ok(());
+        }
+        // kubectl applies a merge where it stands, and the first of several maps wins.
+        for merged in value.list().unwrap_or(std::slice::from_ref(&value)).iter().rev() {
+            if !merged.is_map() {
+                return Err(Error::at(&key.span, "\"<<\" takes a map or a list of maps"));
+            }
+            entries.extend(merged.entries().map(|entry| Entry { is_merged: true, ..entry.clone() }));
+        }
+        Ok(())
+    }
+}
+
+fn check_depth(depth: usize, span: &Span) -> Result<(), Error> {
+    if depth > MAX_DEPTH { Err(Error::at(span, format!("nested more than {MAX_DEPTH} levels deep"))) } else { Ok(()) }
+}
+
+fn scalar_value<'a>(
+    text: Cow<'a, str>,
+    style: ScalarStyle,
+    tag: Option<&Tag>,
+    span: &Span,
+) -> Result<Value<'a>, Error> {
+    let kind = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
+        None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(&text),
+        Some(Some(name)) if matches!(&*name, "null" | "bool" | "int" | "float") => scalar::resolve(&text),
+        Some(Some(name)) if name == "binary" => {
+            return binary_text(&text, span).map(|text| Value::Scalar(Scalar::Text, text.into()));
+        }
+        _ => Scalar::Text,
+    };
+    Ok(Value::Scalar(kind, text))
+}
+
+/// kubectl decodes `!!binary`, so it could spell any key or value.
+fn binary_text(encoded: &str, span: &Span) -> Result<String, Error> {
+    use base64::Engine;
+    let bytes = base64::prelude::BASE64_STANDARD.decode(encoded.replace(['\n', '\r'], ""));
+    bytes
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .map_err(|_| Error::at(span, "!!binary must be followed by base64"))
+}
+
+fn mark_overridden(entries: &mut [Entry<'_>]) {
+    // Comparing pairs beats hashing for the small maps that manifests are made of.
+    if entries.len() <= 16 {
+        for index in 0..entries.len() {
+            entries[index].is_overridden = entries[index + 1..].iter().any(|later| later.key == entries[index].key);
+        }
+        return;
+    }
+    let mut seen = std::collections::HashSet::new();
+    for entry in entries.iter_mut().rev() {
+        entry.is_overridden = !seen.insert(entry.key.clone());
+    }
+}
