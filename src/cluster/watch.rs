@@ -1,0 +1,106 @@
+//! Keeping up with objects in the cluster.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use kube::api::PostParams;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Error;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(8);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Watches for ever, reporting `None` on each failure. It then lists afresh, because only the end of
+/// a list tells that the view is current again.
+pub(super) async fn watch<K>(api: Api<K>, config: watcher::Config, what: &str, mut report: impl FnMut(Option<Event<K>>))
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut delay = FIRST_RETRY;
+    loop {
+        let started = std::time::Instant::now();
+        let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => report(Some(event)),
+                Err(error) => {
+                    tracing::warn!(what, %error, "watch failed; retrying");
+                    break;
+                }
+            }
+        }
+        report(None);
+        delay = if started.elapsed() > 4 * LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(delay * 2) };
+        tokio::time::sleep(delay).await;
+    }
+}
+
+/// What is known of one object.
+#[derive(Clone, Debug)]
+pub enum Seen<K> {
+    NotYet,
+    Absent,
+    Present(K),
+}
+
+/// One named object, kept current. RBAC can grant this for just that name.
+pub struct Followed<K> {
+    api: Api<K>,
+    what: String,
+    latest: tokio::sync::watch::Receiver<Seen<K>>,
+}
+
+impl<K> Followed<K>
+where
+    K: Resource + Clone + Serialize + DeserializeOwned + Debug + Send + Sync + 'static,
+{
+    pub fn start(api: Api<K>, kind: &str, name: &str) -> Self {
+        let (sender, latest) = tokio::sync::watch::channel(Seen::NotYet);
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let followed = Self { api: api.clone(), what: format!("the {kind} {name}"), latest };
+        let mut listed = Seen::Absent;
+        let report = move |event| match event {
+            Some(Event::Init) => listed = Seen::Absent,
+            Some(Event::InitApply(object)) => listed = Seen::Present(object),
+            Some(Event::InitDone) => _ = sender.send_replace(std::mem::replace(&mut listed, Seen::Absent)),
+            Some(Event::Apply(object)) => _ = sender.send_replace(Seen::Present(object)),
+            Some(Event::Delete(_)) => _ = sender.send_replace(Seen::Absent),
+            None => {}
+        };
+        let what = followed.what.clone();
+        tokio::spawn(async move { watch(api, config, &what, report).await });
+        followed
+    }
+
+    pub fn latest(&self) -> Seen<K> {
+        self.latest.borrow().clone()
+    }
+
+    /// The object, if the watch has delivered it since the last call.
+    pub fn take_news(&mut self) -> Option<Seen<K>> {
+        self.latest.has_changed().is_ok_and(|has_changed| has_changed).then(|| self.latest.borrow_and_update().clone())
+    }
+
+    /// Creates the object, or replaces the version that it was read at. `Ok(false)` means that someone else wrote first.
+    pub async fn write(&self, object: &K) -> Result<bool, Error> {
+        let params = PostParams { field_manager: Some("taintgate".to_owned()), ..PostParams::default() };
+        let write = async {
+            match (&object.meta().name, &object.meta().resource_version) {
+                (Some(name), Some(_)) => self.api.replace(name, &params, object).await,
+                _ => self.api.create(&params, object).await,
+            }
+        };
+        let action = || format!("write {}", self.what);
+        match tokio::time::timeout(WRITE_TIMEOUT, write).await.map_err(|_| Error::timed_out(action()))? {
+            Ok(_) => Ok(true),
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+            Err(error) => Err(Error::during(action(), &error)),
+        }
+    }
+}

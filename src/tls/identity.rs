@@ -1,0 +1,79 @@
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
+use rustls::{RootCertStore, ServerConfig};
+use time::OffsetDateTime;
+
+use super::Error;
+use super::issue::Summary;
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, which the API server does not require, and builds with a C compiler alone"
+)]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// A certificate chain with its key.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    key: Arc<CertifiedKey>,
+    pub expires: OffsetDateTime,
+}
+
+impl Identity {
+    /// Fails unless the key is the certificate's, which it is not halfway through an update of the two files.
+    pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
+        let unreadable = || Error::NoCertificate("the certificate file");
+        let expires = Summary::of(chain).ok_or_else(unreadable)?.expires;
+        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().map_err(|_| unreadable())?;
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::NoKey)?;
+        Ok(Self { key: Arc::new(CertifiedKey::from_der(chain, key, &provider())?), expires })
+    }
+}
+
+/// The identity that new connections get.
+#[derive(Debug, Default)]
+pub struct CurrentIdentity(ArcSwapOption<CertifiedKey>);
+
+impl CurrentIdentity {
+    pub fn set(&self, identity: Identity) {
+        self.0.store(Some(identity.key));
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load().is_some()
+    }
+}
+
+impl ResolvesServerCert for CurrentIdentity {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.load_full()
+    }
+}
+
+/// Serves HTTP/2 and HTTP/1.1. With `client_ca`, only to clients whose certificate it signed.
+pub fn server_config(identity: Arc<CurrentIdentity>, client_ca: Option<&[u8]>) -> Result<Arc<ServerConfig>, Error> {
+    let provider = Arc::new(provider());
+    let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = match client_ca {
+        None => builder.with_no_client_auth(),
+        Some(bundle) => {
+            let mut roots = RootCertStore::empty();
+            if roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten()).0 == 0 {
+                return Err(Error::NoCertificate("the client CA file"));
+            }
+            builder
+                .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?)
+        }
+    };
+    let mut config = builder.with_cert_resolver(identity);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config))
+}

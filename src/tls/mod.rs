@@ -1,0 +1,41 @@
+//! Certificates: reading, issuing and rotating them, and serving TLS with whichever is current.
+
+mod development;
+mod identity;
+mod issue;
+mod rotation;
+
+pub use development::DevelopmentPair;
+pub use identity::{CurrentIdentity, Identity, server_config};
+pub use rotation::{Material, Rotation};
+
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} holds no PEM certificate")]
+    NoCertificate(&'static str),
+    #[error("the key file holds no PEM private key")]
+    NoKey,
+    #[error("the certificate and the key cannot be used together: {0}")]
+    Unusable(#[from] rustls::Error),
+    #[error("the client CA cannot be used: {0}")]
+    ClientCa(#[from] rustls::server::VerifierBuilderError),
+    #[error("cannot issue a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+}
+
+impl Error {
+    pub fn file(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause }
+    }
+}
+
+/// Each certificate of a PEM bundle, as PEM.
+pub fn split_bundle(bundle: &[u8]) -> Vec<String> {
+    let blocks = pem::parse_many(bundle).unwrap_or_default();
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    blocks.iter().filter(|block| block.tag() == "CERTIFICATE").map(|block| pem::encode_config(block, config)).collect()
+}

@@ -1,0 +1,144 @@
+//! Keeps the serving certificate current, from files or from a Secret that the replicas share.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use time::OffsetDateTime;
+
+use super::metrics::Reloadable;
+use super::routes::App;
+use crate::cluster::{Followed, Seen};
+use crate::tls::{self, Identity, Material, Rotation, split_bundle};
+
+/// Where the certificate comes from.
+#[derive(Clone, Debug)]
+pub enum CertificateSource {
+    /// `ca` is what the registration should trust.
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+        ca: Option<PathBuf>,
+    },
+    Secret {
+        namespace: String,
+        name: String,
+        rotation: Rotation,
+    },
+}
+
+pub(super) struct Certificates {
+    source: CertificateSource,
+    secret: Option<Followed<Secret>>,
+    /// The CAs that the API server must trust for this replica's sake.
+    pub ca_bundle: Vec<String>,
+    /// The bytes of the files that were last tried.
+    files: Option<[Vec<u8>; 3]>,
+    material: Option<Material>,
+    /// Since when the material has been unchanged and its CAs registered.
+    settled_since: Instant,
+    last_error: Option<String>,
+}
+
+impl Certificates {
+    /// Files must be good at the start. A Secret is waited for.
+    pub fn start(source: CertificateSource, app: &App, client: Option<&Client>) -> Result<Self, tls::Error> {
+        let secret = match (&source, client) {
+            (CertificateSource::Secret { namespace, name, .. }, Some(client)) => {
+                Some(Followed::start(Api::namespaced(client.clone(), namespace), "Secret", name))
+            }
+            _ => None,
+        };
+        let mut certificates = Self {
+            source,
+            secret,
+            ca_bundle: Vec::new(),
+            files: None,
+            material: None,
+            settled_since: Instant::now(),
+            last_error: None,
+        };
+        certificates.reload_files(app)?;
+        Ok(certificates)
+    }
+
+    /// Takes up any change. `is_trusted` says that the API server has the current CAs.
+    pub async fn refresh(&mut self, app: &App, is_trusted: bool) {
+        if !is_trusted {
+            self.settled_since = Instant::now();
+        }
+        let refreshed = match self.reload_files(app) {
+            Ok(()) => self.tend_secret(app).await,
+            Err(error) => Err(error.into()),
+        };
+        let error = refreshed.err().map(|error| error.to_string());
+        if error != self.last_error {
+            app.admission.metrics.record_reload(Reloadable::Certificate, error.is_none());
+            error
+                .iter()
+                .for_each(|error| tracing::error!(error, "certificate not renewed; the last good one stays in use"));
+            self.last_error = error;
+        }
+    }
+
+    fn reload_files(&mut self, app: &App) -> Result<(), tls::Error> {
+        let CertificateSource::Files { certificate, key, ca } = &self.source else { return Ok(()) };
+        let read = |path: &PathBuf| std::fs::read(path).map_err(tls::Error::file(path));
+        let files = [read(certificate)?, read(key)?, ca.as_ref().map(read).transpose()?.unwrap_or_default()];
+        if self.files.as_ref() != Some(&files) {
+            let (identity, ca_bundle) = (Identity::from_pem(&files[0], &files[1])?, split_bundle(&files[2]));
+            if ca.is_some() && ca_bundle.is_empty() {
+                return Err(tls::Error::NoCertificate("the CA file"));
+            }
+            serve_with(app, identity);
+            (self.ca_bundle, self.files) = (ca_bundle, Some(files));
+        }
+        Ok(())
+    }
+
+    async fn tend_secret(&mut self, app: &App) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let (CertificateSource::Secret { name, rotation, .. }, Some(followed)) = (&self.source, &self.secret) else {
+            return Ok(());
+        };
+        let mut secret = match followed.latest() {
+            Seen::NotYet => return Ok(()),
+            Seen::Absent => Secret::default(),
+            Seen::Present(secret) => secret,
+        };
+        let stored = Material::from_data(|key| Some(&secret.data.as_ref()?.get(key)?.0));
+        if let Some(material) = stored.as_ref().filter(|_| stored != self.material) {
+            serve_with(app, material.identity()?);
+            self.ca_bundle = split_bundle(material.ca_bundle.as_bytes());
+            (self.material, self.settled_since) = (stored.clone(), Instant::now());
+        }
+        let now = OffsetDateTime::now_utc();
+        let next = match (stored, self.material.clone()) {
+            (Some(material), _) => {
+                rotation.next(&material, now, self.settled_since.elapsed() >= rotation.settling_time())?
+            }
+            // Deleting the Secret is how an administrator asks for a new CA. It takes over without a gap.
+            (None, Some(in_use)) => Some(rotation.with_new_ca(in_use, now)?),
+            (None, None) => Some(rotation.first(now)?),
+        };
+        if let Some(next) = next {
+            secret.metadata.name = Some(name.clone());
+            secret
+                .data
+                .get_or_insert_default()
+                .extend(next.to_data().into_iter().map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))));
+            // Of replicas that race, one write wins, and all of them serve what the watch then delivers.
+            if followed.write(&secret).await? {
+                tracing::info!(secret = name, "certificate Secret written");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn serve_with(app: &App, identity: Identity) {
+    app.admission.metrics.certificate_expiry.set(identity.expires.unix_timestamp());
+    tracing::info!(expires = %identity.expires, "certificate loaded");
+    app.identity.set(identity);
+}

@@ -1,0 +1,161 @@
+//! AdmissionReviews on the wire.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::policy::User;
+use crate::scheduling::{Object, decode};
+use crate::text::shortened;
+
+const API_VERSION: &str = "admission.k8s.io/v1";
+const KIND: &str = "AdmissionReview";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<O> {
+    api_version: String,
+    kind: String,
+    request: Request<O>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Request<O = Object> {
+    pub uid: String,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub kind: GroupKind,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub sub_resource: String,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub name: String,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub namespace: String,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub operation: String,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub user_info: User,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub dry_run: bool,
+    #[serde(default, deserialize_with = "decode::nullable")]
+    pub options: Options,
+    pub object: Option<Box<O>>,
+    pub old_object: Option<Box<O>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Options {
+    pub field_manager: String,
+}
+
+impl Request {
+    /// Reads a review. If only its objects cannot be read, it comes without them and with the reason.
+    pub fn decode(body: &[u8]) -> Result<(Self, Option<String>), String> {
+        let reason = match decode_review(body) {
+            Ok(request) => return Ok((request, None)),
+            Err(reason) => reason,
+        };
+        let Request { uid, kind, sub_resource, name, namespace, operation, user_info, dry_run, options, .. } =
+            decode_review::<IgnoredAny>(body)?;
+        Ok((
+            Self {
+                uid,
+                kind,
+                sub_resource,
+                name,
+                namespace,
+                operation,
+                user_info,
+                dry_run,
+                options,
+                object: None,
+                old_object: None,
+            },
+            Some(reason),
+        ))
+    }
+
+    pub fn is_update(&self) -> bool {
+        self.operation == "UPDATE"
+    }
+
+    /// Whether this creates or updates an object itself.
+    pub fn is_write(&self) -> bool {
+        (self.operation == "CREATE" || self.is_update()) && self.sub_resource.is_empty()
+    }
+}
+
+fn decode_review<O: DeserializeOwned>(body: &[u8]) -> Result<Request<O>, String> {
+    // The error can quote a value of any length.
+    let review: Review<O> = decode::bounded(|| serde_json::from_slice(body))
+        .map_err(|error| shortened(&error.to_string(), 300).into_owned())?;
+    if review.api_version != API_VERSION || review.kind != KIND {
+        return Err(format!("its apiVersion must be {API_VERSION} and its kind {KIND}"));
+    }
+    if !(1..=128).contains(&review.request.uid.len()) {
+        return Err("request.uid must have 1 to 128 characters".to_owned());
+    }
+    Ok(review.request)
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Response<'a> {
+    pub uid: &'a str,
+    pub allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub audit_annotations: std::collections::BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+impl Status {
+    /// kubectl prints a 403 whole. It hides the message of a 422.
+    pub fn forbidden(message: String) -> Self {
+        Self { code: 403, reason: "Forbidden", message }
+    }
+}
+
+impl<'a> Response<'a> {
+    pub fn allowing(uid: &'a str) -> Self {
+        Self { uid, allowed: true, ..Self::default() }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Envelope<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            response: &'a Response<'a>,
+        }
+        to_json(&Envelope { api_version: API_VERSION, kind: KIND, response: self })
+    }
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(1024);
+    // Serialising fails only for maps with non-string keys, and these types have none.
+    let _ = serde_json::to_writer(&mut json, value);
+    json
+}

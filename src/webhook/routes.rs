@@ -1,0 +1,133 @@
+//! The HTTP endpoints.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::body::{BodyBudget, BodyError};
+use super::metrics::Outcome;
+use super::{Admission, Phase, Rejection};
+use crate::cluster::Cache;
+use crate::text::printable;
+use crate::tls::CurrentIdentity;
+
+/// What every request and background task shares.
+pub(super) struct App {
+    pub admission: Admission,
+    pub identity: Arc<CurrentIdentity>,
+    /// Cancelled by SIGTERM, some time before serving ends.
+    pub stopping: CancellationToken,
+    budget: BodyBudget,
+    /// Large reviews are decided one at a time, beside the thread that serves the rest.
+    side_thread: Semaphore,
+}
+
+impl App {
+    pub fn new(admission: Admission) -> Self {
+        Self {
+            admission,
+            identity: Arc::default(),
+            stopping: CancellationToken::new(),
+            budget: BodyBudget::new(),
+            side_thread: Semaphore::new(1),
+        }
+    }
+
+    /// Why this replica should get no traffic.
+    pub fn unready_reason(&self) -> Option<&'static str> {
+        if self.stopping.is_cancelled() {
+            Some("shutting down")
+        } else if !self.identity.is_set() {
+            Some("waiting for a certificate")
+        } else {
+            self.admission.cache.as_ref().filter(|cache| !cache.has_synced()).map(|_| "reading namespaces and nodes")
+        }
+    }
+}
+
+pub(super) fn webhook(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/mutate", post(|State(app), body: Body| review(app, Phase::Mutate, body)))
+        .route("/validate", post(|State(app), body: Body| review(app, Phase::Validate, body)))
+        .fallback(async || (StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate or /validate\n"))
+        .with_state(app)
+}
+
+pub(super) fn admin(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .with_state(app)
+}
+
+async fn review(app: Arc<App>, phase: Phase, body: Body) -> Response {
+    let started = Instant::now();
+    let response = match app.budget.read(body).await {
+        Ok(body) if body.is_large() => {
+            let _turn = app.side_thread.acquire().await;
+            let (app, bytes, runtime) = (app.clone(), body.bytes.clone(), tokio::runtime::Handle::current());
+            let answer =
+                tokio::task::spawn_blocking(move || runtime.block_on(app.admission.review(phase, &bytes))).await;
+            respond(answer.unwrap_or_else(|failure| Err(Rejection::Unavailable(failure.to_string()))))
+        }
+        Ok(body) => respond(app.admission.review(phase, &body.bytes).await),
+        Err(error) => {
+            app.admission.metrics.count_review(
+                phase,
+                if matches!(error, BodyError::Busy) { Outcome::Shed } else { Outcome::BadRequest },
+            );
+            refuse_body(&error)
+        }
+    };
+    app.admission.metrics.observe(phase, started.elapsed());
+    response
+}
+
+fn respond(answer: Result<Vec<u8>, Rejection>) -> Response {
+    match answer {
+        Ok(review) => {
+            let mut response = Response::new(Body::from(review));
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            response
+        }
+        Err(rejection @ Rejection::NotAReview(_)) => failure(StatusCode::BAD_REQUEST, &rejection),
+        Err(rejection @ Rejection::Unavailable(_)) => failure(StatusCode::INTERNAL_SERVER_ERROR, &rejection),
+    }
+}
+
+fn refuse_body(error: &BodyError) -> Response {
+    match error {
+        BodyError::TooLarge => failure(StatusCode::PAYLOAD_TOO_LARGE, error),
+        BodyError::TooSlow => failure(StatusCode::REQUEST_TIMEOUT, error),
+        BodyError::Broken(_) => failure(StatusCode::BAD_REQUEST, error),
+        // The API server retries only when it is told when.
+        BodyError::Busy => ([(RETRY_AFTER, "1")], failure(StatusCode::TOO_MANY_REQUESTS, error)).into_response(),
+    }
+}
+
+fn failure(status: StatusCode, reason: &dyn std::error::Error) -> Response {
+    (status, format!("{}\n", printable(&reason.to_string()))).into_response()
+}
+
+async fn readiness(State(app): State<Arc<App>>) -> Response {
+    match app.unready_reason() {
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")).into_response(),
+        None => "ok\n".into_response(),
+    }
+}
+
+async fn metrics(State(app): State<Arc<App>>) -> Response {
+    let Admission { metrics, cache, .. } = &app.admission;
+    metrics.cache_current.set(i64::from(cache.as_ref().is_none_or(Cache::is_current)));
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode()).into_response()
+}

@@ -1,0 +1,138 @@
+//! Starts the webhook's parts, and stops them in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::certificate::Certificates;
+use super::connections::Connections;
+use super::listener::Listener;
+use super::registrar::Registrar;
+use super::routes::{self, App};
+use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource};
+use crate::cluster::{self, Access, Cache, Endpoint};
+use crate::policy::Policy;
+use crate::tls;
+
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub policy: PolicySource,
+    pub certificate: CertificateSource,
+    pub client_ca: Option<PathBuf>,
+    pub cluster: Option<Access>,
+    /// The name of the two webhook configurations to fill in, and the address to give in them.
+    pub register: Option<(String, Endpoint)>,
+    pub shutdown_delay: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Tls(#[from] tls::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    #[error("cannot listen on {address}: {cause}. Choose another address with {flag}")]
+    Listen { address: SocketAddr, flag: &'static str, cause: std::io::Error },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// A running webhook.
+pub struct Server {
+    pub address: SocketAddr,
+    webhook: Listener,
+    terminate: Signal,
+    interrupt: Signal,
+    shutdown_delay: Duration,
+}
+
+impl Server {
+    pub async fn start(settings: Settings, policy: Policy) -> Result<Self, StartError> {
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (socket, admin_socket) =
+            (bind(settings.listen, "--listen")?, bind(settings.admin_listen, "--admin-listen")?);
+        let (address, admin_address) = (socket.local_addr()?, admin_socket.local_addr()?);
+        let client = match &settings.cluster {
+            Some(access) => Some(cluster::connect(access, false).await?),
+            None => None,
+        };
+        let app = Arc::new(App::new(Admission::new(policy, client.as_ref().map(Cache::start))));
+        let client_ca =
+            settings.client_ca.map(|path| std::fs::read(&path).map_err(tls::Error::file(&path))).transpose()?;
+        let tls = tls::server_config(app.identity.clone(), client_ca.as_deref())?;
+        let certificates = Certificates::start(settings.certificate, &app, client.as_ref())?;
+        let registrar = client
+            .as_ref()
+            .zip(settings.register)
+            .map(|(client, (name, endpoint))| Registrar::start(client, &name, endpoint));
+
+        let webhook = Listener {
+            router: routes::webhook(app.clone()),
+            tls: Some(tls.into()),
+            connections: Connections::new(),
+            tasks: TaskTracker::new(),
+            stopping: app.stopping.clone(),
+            stopped: CancellationToken::new(),
+        };
+        let admin = Listener {
+            router: routes::admin(app.clone()),
+            tls: None,
+            tasks: TaskTracker::new(),
+            stopped: CancellationToken::new(),
+            ..webhook.clone()
+        };
+        let policy = app.admission.policy();
+        tracing::info!(listen = %address, admin_listen = %admin_address, mode = policy.mode.as_str(), policy = policy.hash, pools = policy.pools.len(), version = env!("CARGO_PKG_VERSION"), "serving");
+        tokio::spawn(webhook.clone().run(socket));
+        tokio::spawn(admin.run(admin_socket));
+        tokio::spawn(settings.policy.follow(app.clone(), client));
+        tokio::spawn(maintain(app, certificates, registrar));
+        Ok(Self { address, webhook, terminate, interrupt, shutdown_delay: settings.shutdown_delay })
+    }
+
+    /// Serves until SIGTERM and then drains, or until Ctrl-C.
+    pub async fn run(mut self) {
+        let drain = async {
+            self.terminate.recv().await;
+            tracing::info!(delay = ?self.shutdown_delay, "shutting down");
+            self.webhook.stopping.cancel();
+            // The Service goes on sending requests until the endpoint's removal has spread.
+            tokio::time::sleep(self.shutdown_delay).await;
+            self.webhook.stopped.cancel();
+            self.webhook.tasks.close();
+            self.webhook.tasks.wait().await;
+        };
+        tokio::select! {
+            () = drain => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, StartError> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    bind().map_err(|cause| StartError::Listen { address, flag, cause })
+}
+
+async fn maintain(app: Arc<App>, mut certificates: Certificates, mut registrar: Option<Registrar>) {
+    let mut is_trusted = true;
+    loop {
+        certificates.refresh(&app, is_trusted).await;
+        if let Some(registrar) = &mut registrar {
+            is_trusted = registrar.refresh(&app, &certificates.ca_bundle).await;
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
