@@ -1,0 +1,156 @@
+//! Judges manifests, and finds the text that each finding is about.
+
+use std::collections::HashSet;
+
+use super::scan::{File, Scanner, Task};
+use super::{Options, fix};
+use crate::engine::{self, Finding, Location, ObjectName, Record, Report, TaintAuthor, rules};
+use crate::field_path::{FieldPath, Step};
+use crate::manifest::{Extent, Flaw, Manifest, PodSubject, Subject};
+use crate::policy::{Policy, Severity};
+use crate::yaml::{self, Edit, Node, Span};
+
+/// Judges every manifest as `enforce` would. With `fixes`, sure misspellings are first corrected in place.
+pub fn check(policy: &Policy, options: &Options, fixes: bool) -> Report {
+    let (task, mut report) = (Check { fixes }, Report::default());
+    let mut scanner = Scanner::new(policy, options);
+    let mut files = scanner.scan_all(&task, &mut report);
+    if fixes {
+        report.notes = fix::fix_all(&scanner, &task, &mut files);
+    }
+    scanner.summarise(&files, &mut report);
+    if policy.taints.is_empty() && files.iter().any(|file| file.output.has_unknown_keys) {
+        report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. Give --policy FILE with pools or knownTaints".to_owned());
+    }
+    report.findings = files.into_iter().flat_map(|file| file.output.records).collect();
+    report
+}
+
+pub(super) struct Check {
+    fixes: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Checked {
+    records: Vec<Record>,
+    pub corrections: Vec<Edit>,
+    has_unknown_keys: bool,
+}
+
+/// A finding, the text to underline, and the scalar there if it may be replaced.
+type Placed = (Finding, Span, Option<String>);
+
+impl Task for Check {
+    type Output = Checked;
+
+    fn document(
+        &self,
+        file: &File<'_>,
+        _: &Node<'_>,
+        objects: Vec<(Manifest<'_, '_>, Vec<Subject>)>,
+        output: &mut Checked,
+    ) {
+        for (manifest, subjects) in objects {
+            let mut placed = Vec::new();
+            let mut namespace = "";
+            for subject in subjects {
+                match subject {
+                    Subject::Pod(mut subject) => {
+                        let mut keys = subject.pod.spec.tolerations.iter().map(|toleration| &toleration.key);
+                        output.has_unknown_keys |= file.policy.taints.is_empty()
+                            && keys.any(|key| !key.is_empty() && !file.policy.taints.knows(key));
+                        namespace = file.namespace_of(manifest.namespace());
+                        placed.extend(judge_pod(file, &mut subject, manifest.node));
+                    }
+                    Subject::Taints { path, taints } => {
+                        let verdict = engine::judge_taints(file.policy, &taints, &[], TaintAuthor::Person(None));
+                        placed.extend(
+                            verdict.within(&path).findings.into_iter().map(|finding| place(finding, manifest.node)),
+                        );
+                    }
+                }
+            }
+            placed.sort_by_key(|(_, span, _)| span.start);
+            for (finding, span, written) in placed {
+                let correction = finding
+                    .suggestion
+                    .as_ref()
+                    .filter(|suggestion| self.fixes && suggestion.is_unambiguous)
+                    .zip(written);
+                output.corrections.extend(correction.and_then(|(suggestion, written)| {
+                    yaml::replace_scalar(&file.source.text, &span, &written, &suggestion.key)
+                }));
+                let source = file.source;
+                let end = source.text[..span.end].trim_end().len().max(span.start);
+                let location = Location {
+                    file: source.name.clone(),
+                    start: source.position(span.start),
+                    end: source.position(end),
+                    excerpt: source.excerpt(&span),
+                };
+                output.records.push(Record::new(
+                    finding,
+                    ObjectName::new(manifest.kind, namespace, manifest.name()),
+                    Some(location),
+                ));
+            }
+        }
+    }
+
+    fn keeps_source(&self, output: &Checked) -> bool {
+        !output.corrections.is_empty()
+    }
+}
+
+fn judge_pod(file: &File<'_>, subject: &mut PodSubject, object: &Node<'_>) -> Vec<Placed> {
+    let flaws = std::mem::take(&mut subject.flaws);
+    let (mut verdict, mut placed) = file.with_context(subject, |pod, context| {
+        let judge_flaw = |flaw: &Flaw| {
+            Some((rules::judge_flaw(file.policy, pod, context, flaw)?, flaw.span.clone(), flaw.edit.clone()))
+        };
+        let placed: Vec<Placed> = flaws.iter().filter_map(judge_flaw).collect();
+        (engine::predict(file.policy, pod, context).1, placed)
+    });
+    if subject.extent == Extent::Tolerations {
+        // The engine saw the list at `spec.tolerations`.
+        verdict
+            .findings
+            .iter_mut()
+            .for_each(|finding| finding.path = finding.path.steps().iter().skip(1).cloned().collect());
+    }
+    // A toleration that cannot be read as written has made its one mistake.
+    let flawed: HashSet<_> =
+        placed.iter().filter_map(|(finding, ..)| Some((toleration_of(&finding.path)?, finding.severity))).collect();
+    let is_covered = |finding: &Finding| {
+        toleration_of(&finding.path).is_some_and(|item| {
+            [finding.severity, Severity::Deny].iter().any(|severity| flawed.contains(&(item.clone(), *severity)))
+        })
+    };
+    placed.extend(
+        verdict
+            .within(&subject.path)
+            .findings
+            .into_iter()
+            .filter(|finding| !is_covered(finding))
+            .map(|finding| place(finding, object)),
+    );
+    placed
+}
+
+/// The path up to its last list index.
+fn toleration_of(path: &FieldPath) -> Option<FieldPath> {
+    let steps = path.steps();
+    let last = steps
+        .iter()
+        .rposition(|step| matches!(step, Step::Index(_)))
+        .filter(|last| *last > 0 && steps[last - 1] == Step::Key("tolerations".into()))?;
+    Some(steps[..=last].iter().cloned().collect())
+}
+
+fn place(finding: Finding, object: &Node<'_>) -> Placed {
+    let span = object.locate(&finding.path);
+    // An anchored scalar may mean something else where it is used again.
+    let scalar =
+        finding.path.steps().iter().try_fold(object, Node::child).filter(|node| !node.is_anchored).and_then(Node::text);
+    (finding, span, scalar.map(str::to_owned))
+}

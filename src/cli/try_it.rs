@@ -1,0 +1,69 @@
+//! The curl line that a development server prints.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::engine::{Context, Form, inject};
+use crate::policy::{Mode, POOL_LABEL, Policy, Pool};
+use crate::scheduling::Object;
+
+pub(super) struct Demonstration {
+    caption: String,
+    path: &'static str,
+    namespace: String,
+    pod: Value,
+}
+
+impl Demonstration {
+    /// An injection if the policy has a pool to show, and otherwise a denial.
+    pub fn of(policy: &Policy) -> Self {
+        policy.pools.iter().find_map(|pool| Self::injection(policy, pool)).unwrap_or_else(|| Self {
+            caption:
+                "There is no pool to inject; give --policy FILE for that. This shows what a wildcard toleration gets"
+                    .to_owned(),
+            path: "validate",
+            namespace: "default".to_owned(),
+            pod: json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),
+        })
+    }
+
+    fn injection(policy: &Policy, pool: &Pool) -> Option<Self> {
+        let allowed =
+            pool.allow.iter().flatten().flat_map(|matcher| &matcher.namespaces).flat_map(|globs| globs.patterns());
+        let mut namespaces =
+            ["default"].into_iter().chain(allowed).map(|pattern| pattern.replace('*', "demo").replace('?', "x"));
+        let namespace = namespaces.find(|namespace| {
+            let mut pod = Object::default();
+            pod.metadata.labels.insert(POOL_LABEL.to_owned(), pool.name.clone());
+            inject(policy, &mut pod, &Context::new(Form::Pod, namespace, "Pod"))
+                .pools
+                .iter()
+                .any(|added| added.pool.id == pool.id)
+        })?;
+        Some(Self {
+            caption: format!("This shows what a pod that asks for the pool \"{}\" is given", pool.name),
+            path: if policy.mode == Mode::Audit { "validate" } else { "mutate" },
+            namespace,
+            pod: json!({"metadata": {"labels": {POOL_LABEL: pool.name}}}),
+        })
+    }
+
+    pub fn write(&self, out: &mut dyn Write, address: SocketAddr, ca: &Path) -> io::Result<()> {
+        let request = json!({"uid": "demo", "operation": "CREATE", "kind": {"kind": "Pod"}, "namespace": self.namespace, "object": self.pod});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let host =
+            if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+        let decode = if self.path == "mutate" { r#" | sed 's/.*"patch":"\([^"]*\)".*/\1/' | base64 -d"# } else { "" };
+        writeln!(out, "Serving with a development certificate. {}:\n", self.caption)?;
+        // Pool names and namespaces hold no quote, so single quotes are enough.
+        writeln!(
+            out,
+            "curl -sS --cacert {} https://{host}/{} -H 'Content-Type: application/json' -d '{review}'{decode}\n",
+            ca.display(),
+            self.path
+        )
+    }
+}

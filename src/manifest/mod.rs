@@ -1,0 +1,13 @@
+//! Manifests as people keep them: finding the files, the objects in them, and the pods in those.
+
+mod flaw;
+mod input;
+mod kustomize;
+mod objects;
+mod subjects;
+
+pub use flaw::Flaw;
+pub use input::{Input, MAX_MANIFEST_MIB, collect};
+pub use kustomize::Kustomizations;
+pub use objects::{Manifest, manifests};
+pub use subjects::{Extent, PodSubject, Subject, subjects};

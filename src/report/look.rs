@@ -1,0 +1,34 @@
+use std::io::{self, Write};
+
+use comfy_table::{ContentArrangement, Table, presets};
+
+use crate::text::printable;
+
+/// What the reader's terminal can show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    pub has_colour: bool,
+    /// `None` for a pipe or a file, where lines are not wrapped.
+    pub width: Option<u16>,
+}
+
+impl Look {
+    /// Writes aligned columns, wrapped to the terminal. A newline in a cell starts a new line in it.
+    pub fn write_table<const N: usize>(
+        self,
+        out: &mut dyn Write,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(header);
+        if let Some(width) = self.width {
+            table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+        }
+        table.add_rows(
+            rows.into_iter().map(|row| row.map(|cell| cell.split('\n').map(printable).collect::<Vec<_>>().join("\n"))),
+        );
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        writeln!(out, "{}", table.trim_fmt())
+    }
+}

@@ -1,0 +1,17 @@
+//! Output formats, a file each.
+
+pub mod github;
+pub mod json;
+pub mod junit;
+mod look;
+pub mod sarif;
+pub mod text;
+
+use std::io::{self, Write};
+
+pub use look::Look;
+
+pub fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
