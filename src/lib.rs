@@ -7,6 +7,7 @@ pub mod cli;
 pub mod cluster;
 pub mod engine;
 pub mod field_path;
+pub mod insight;
 pub mod manifest;
 pub mod policy;
 pub mod report;

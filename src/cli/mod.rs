@@ -1,13 +1,18 @@
 //! Arguments and exit codes, a file per command.
 
 mod args;
+mod audit;
 mod check;
+mod explain;
+mod init;
 mod mutate;
 mod output;
 mod policy;
 mod rules;
 mod serve;
+mod simulate;
 mod try_it;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,6 +48,11 @@ enum Command {
     Serve(Box<serve::Args>),
     Check(check::Args),
     Mutate(mutate::Args),
+    Init(init::Args),
+    Audit(audit::Args),
+    Explain(explain::Args),
+    #[command(subcommand)]
+    Simulate(simulate::Command),
     #[command(subcommand)]
     Policy(policy::Command),
     Rules(rules::Args),
@@ -94,6 +104,10 @@ fn dispatch(Cli { policy, command }: Cli) -> anyhow::Result<Exit> {
         Command::Serve(args) => serve::run(*args, policy),
         Command::Check(args) => check::run(&args, policy),
         Command::Mutate(args) => mutate::run(&args, policy),
+        Command::Init(args) => init::run(&args),
+        Command::Audit(args) => audit::run(&args, policy),
+        Command::Explain(args) => explain::run(&args, policy),
+        Command::Simulate(command) => simulate::run(&command, policy),
         Command::Policy(command) => policy::run(command, policy),
         Command::Rules(args) => rules::run(&args, policy),
         Command::Completions { shell } => {

@@ -9,16 +9,7 @@ use super::{Context, Finding, Form, Selection};
 use crate::field_path::FieldPath;
 use crate::policy::spelling::{Dictionary, Suggestion};
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
-use crate::scheduling::{NOT_READY, NodeConstraints, Object, Toleration, UNREACHABLE};
-
-const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
-/// What the DaemonSet controller has its pods tolerate, with `NoSchedule`.
-const DAEMON_KEYS: [&str; 4] = [
-    "node.kubernetes.io/disk-pressure",
-    "node.kubernetes.io/pid-pressure",
-    "node.kubernetes.io/unschedulable",
-    "node.kubernetes.io/network-unavailable",
-];
+use crate::scheduling::{NodeConstraints, Object, Toleration, built_in};
 
 pub(super) struct Case<'a> {
     pub policy: &'a Policy,
@@ -120,19 +111,7 @@ impl<'a> Case<'a> {
 
     /// Whether Kubernetes itself gives this pod tolerations of this shape.
     fn is_built_in(&self, toleration: &Toleration) -> bool {
-        let key = toleration.key.as_str();
-        let is_daemon = self.context.is_daemon();
-        toleration.is_exists()
-            && match (toleration.effect.as_str(), toleration.toleration_seconds) {
-                ("NoExecute", seconds) => {
-                    [NOT_READY, UNREACHABLE].contains(&key)
-                        && (seconds == Some(300) || (is_daemon && seconds.is_none()))
-                }
-                ("NoSchedule", None) => {
-                    key == MEMORY_PRESSURE || self.resources.contains(key) || (is_daemon && DAEMON_KEYS.contains(&key))
-                }
-                _ => false,
-            }
+        built_in::has_shape(toleration, self.context.is_daemon(), |key| self.resources.contains(key))
     }
 
     fn is_injected(&self, toleration: &Toleration) -> bool {

@@ -20,7 +20,7 @@ pub use judge::{
 pub use patch::{Addition, json_patch};
 pub use record::{Location, ObjectName, Record, Report};
 pub use restore::restore;
-pub use selection::{Reason, Selection};
+pub use selection::{Reason, Selection, may_use};
 
 use crate::policy::{DEFAULT_POLICY, LoadError, MAX_POLICY_MIB, Policy};
 use crate::yaml::{Source, SourceError};

@@ -24,6 +24,11 @@ impl Reason {
     }
 }
 
+/// Whether the pool's `allow` list, if it has one, includes the pod.
+pub fn may_use(pool: &Pool, pod: &Object, context: &Context<'_>) -> bool {
+    pool.allows(&context.candidate(Some(pod)))
+}
+
 /// Every pool that the pod names or that selects it, the named one first.
 #[derive(Clone, Debug, Default)]
 pub struct Selection<'p> {

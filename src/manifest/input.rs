@@ -20,6 +20,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// A path from the command line, where `-` is standard input.
+    pub fn named(path: &Path) -> Self {
+        Self { path: (path != Path::new("-")).then(|| path.to_owned()), is_incidental: false }
+    }
+
     pub fn name(&self) -> String {
         self.path.as_ref().map_or(STANDARD_INPUT.into(), |path| path.to_string_lossy().into_owned())
     }
@@ -46,7 +51,7 @@ pub fn collect(paths: &[PathBuf]) -> (Vec<Input>, Vec<SourceError>) {
     let (mut inputs, mut errors) = (Vec::new(), Vec::new());
     for path in paths {
         if path == Path::new("-") || !path.is_dir() {
-            inputs.push(Input { path: (path != Path::new("-")).then(|| path.clone()), is_incidental: false });
+            inputs.push(Input::named(path));
             continue;
         }
         let mut found = Vec::new();

@@ -1,11 +1,13 @@
 //! Manifests as people keep them: finding the files, the objects in them, and the pods in those.
 
+mod dump;
 mod flaw;
 mod input;
 mod kustomize;
 mod objects;
 mod subjects;
 
+pub use dump::{Chunk, Dump};
 pub use flaw::Flaw;
 pub use input::{Input, MAX_MANIFEST_MIB, collect};
 pub use kustomize::Kustomizations;

@@ -3,7 +3,7 @@
 use super::Manifest;
 use super::flaw::{Crumb, Flaw, TOLERATIONS, find_strays, path_of, read_tolerations};
 use crate::field_path::FieldPath;
-use crate::scheduling::{Effect, NOT_READY, Object, Taint, Toleration, WorkloadKind};
+use crate::scheduling::{Effect, NOT_READY, Object, Taint, WorkloadKind, built_in};
 use crate::yaml::{Error, Node};
 
 /// Groups in which a list named `tolerations` is a schema, a pattern, or about devices or whole clusters.
@@ -161,8 +161,7 @@ impl<'d> Search<'d> {
             |text: &str| !self.trail.is_empty() && ["{{", "${", "$("].iter().any(|opening| text.contains(opening));
         for (index, item) in list.list().unwrap_or_default().iter().enumerate() {
             if item.entries().any(|entry| entry.key == "$patch" || entry.value.text().is_some_and(is_placeholder)) {
-                pod.spec.tolerations[index] =
-                    Toleration { toleration_seconds: Some(300), ..Toleration::any_value(NOT_READY, Effect::NoExecute) };
+                pod.spec.tolerations[index] = built_in::default_toleration(NOT_READY);
                 let item_path = path.clone().index(index);
                 flaws.retain(|flaw| !flaw.path.steps().starts_with(item_path.steps()));
             }

@@ -134,6 +134,11 @@ impl Compiler<'_> {
     }
 }
 
+/// Whether `kinds` accepts this name.
+pub fn is_valid_kind(kind: &str) -> bool {
+    kind_fault(kind).is_none()
+}
+
 fn kind_fault(kind: &str) -> Option<String> {
     let (near, edits) = nearest(kind, WORKLOAD_KINDS.iter().map(|known| known.kind))?;
     let controller = WORKLOAD_KINDS.iter().find(|known| known.kind == near)?.controller;

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 pub use compile::{LoadError, MAX_POLICY_MIB};
+pub use compile_matcher::is_valid_kind;
 pub use file::{Mode, Placement, schema};
 pub use matcher::{Candidate, Globs, Matcher, User};
 pub use pool::{ANY_VALUE, Pool, PoolId, PoolTaint};

@@ -36,6 +36,10 @@ impl<'a> FromIterator<&'a str> for Dictionary {
 }
 
 impl Dictionary {
+    pub fn add(&mut self, key: &str) {
+        self.keys.extend(key.is_ascii().then(|| Key::new(key)));
+    }
+
     /// What `unknown` is a misspelling of. An entry that ends in `/` stands for every key with that prefix.
     pub fn suggest(&self, unknown: &str) -> Option<Suggestion> {
         if unknown.len() > MAX_KEY_BYTES || !unknown.is_ascii() {

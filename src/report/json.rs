@@ -8,6 +8,8 @@ use crate::engine::{Record, Report};
 use crate::policy::Severity;
 use crate::yaml::SourceError;
 
+const VERSION: u32 = 1;
+
 #[derive(Serialize)]
 struct Document<'a, T> {
     version: u32,
@@ -37,7 +39,7 @@ pub fn write_with(out: &mut dyn Write, report: &Report, rest: impl Serialize) ->
     super::write_json(
         out,
         &Document {
-            version: 1,
+            version: VERSION,
             findings: &report.findings,
             summary,
             errors: &report.errors,
@@ -45,4 +47,15 @@ pub fn write_with(out: &mut dyn Write, report: &Report, rest: impl Serialize) ->
             rest,
         },
     )
+}
+
+/// Any other result, under the same version number.
+pub fn write_versioned(out: &mut dyn Write, result: &impl Serialize) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u32,
+        #[serde(flatten)]
+        result: T,
+    }
+    super::write_json(out, &Versioned { version: VERSION, result })
 }

@@ -13,6 +13,24 @@ pub struct Look {
 }
 
 impl Look {
+    /// Writes a heading and a table and a blank line, or nothing if there are no rows.
+    pub fn write_section<const N: usize>(
+        self,
+        out: &mut dyn Write,
+        title: &str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut rows = rows.into_iter().peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        let style = if self.has_colour { anstyle::Style::new().bold() } else { anstyle::Style::new() };
+        writeln!(out, "{style}{title}{style:#}")?;
+        self.write_table(out, header, rows)?;
+        writeln!(out)
+    }
+
     /// Writes aligned columns, wrapped to the terminal. A newline in a cell starts a new line in it.
     pub fn write_table<const N: usize>(
         self,

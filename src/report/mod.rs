@@ -1,10 +1,14 @@
 //! Output formats, a file each.
 
+pub mod audit;
+pub mod explain;
 pub mod github;
+pub mod html;
 pub mod json;
 pub mod junit;
 mod look;
 pub mod sarif;
+pub mod simulate;
 pub mod text;
 
 use std::io::{self, Write};

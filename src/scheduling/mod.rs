@@ -1,11 +1,13 @@
 //! Kubernetes' own vocabulary: taints, tolerations and node affinity, and how it matches them.
 
 mod affinity;
+pub mod built_in;
 mod constraint;
 pub mod decode;
 pub mod names;
 mod object;
 mod requirement;
+mod selector_syntax;
 mod taint;
 mod toleration;
 mod workload_kind;
@@ -14,6 +16,7 @@ pub use affinity::{Affinity, NodeAffinity, NodeSelector, Preference, Term};
 pub use constraint::NodeConstraints;
 pub use object::{Annotations, Metadata, Node, Object, Owner, POOLS_ANNOTATION, Spec};
 pub use requirement::{LabelSelector, Labels, Operator, Requirement};
+pub use selector_syntax::parse_selector;
 pub use taint::{Effect, Taint, TaintSpelling};
 pub use toleration::{Defect, Toleration};
 pub use workload_kind::{WORKLOAD_KINDS, WorkloadKind};

@@ -36,6 +36,7 @@ pub struct Metadata {
     pub annotations: Annotations,
     #[serde(deserialize_with = "decode::list")]
     pub owner_references: Vec<Owner>,
+    pub deletion_timestamp: Option<String>,
 }
 
 impl Metadata {
@@ -91,6 +92,9 @@ pub struct Spec {
     pub service_account_name: String,
     /// The old name of `serviceAccountName`, which manifests may still use.
     pub service_account: String,
+    pub host_network: bool,
+    #[serde(deserialize_with = "decode::list")]
+    pub scheduling_gates: Vec<Gate>,
     /// `None` when the field is left out, as in a patch.
     #[serde(deserialize_with = "containers")]
     pub containers: Option<Vec<Container>>,
@@ -100,6 +104,8 @@ pub struct Spec {
     pub job_template: Option<Box<Object>>,
     #[serde(deserialize_with = "decode::list")]
     pub taints: Vec<Taint>,
+    /// Set on a cordoned node.
+    pub unschedulable: bool,
 }
 
 fn containers<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Container>>, D::Error> {
@@ -147,6 +153,16 @@ impl Spec {
             && self.required_terms().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
     }
 
+    /// Whether taints, the selector and the affinity all let the scheduler put the pod on the node.
+    pub fn fits(&self, node: &Node) -> bool {
+        self.blocking(&node.taints).next().is_none() && self.selects(node)
+    }
+
+    /// The taints that keep the scheduler from placing this pod.
+    pub fn blocking<'t>(&self, taints: &'t [Taint]) -> impl Iterator<Item = &'t Taint> {
+        taints.iter().filter(|taint| taint.effect.is_hard() && !self.tolerates(taint))
+    }
+
     /// Whether the API server is sure to refuse this pod for a field that we read.
     pub fn is_invalid(&self) -> bool {
         let is_valid_term =
@@ -155,6 +171,12 @@ impl Spec {
             || self.tolerations.iter().any(|toleration| toleration.defect().is_some())
             || self.required_terms().is_some_and(|terms| terms.is_empty() || !terms.iter().all(is_valid_term))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Gate {
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

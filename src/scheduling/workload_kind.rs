@@ -43,6 +43,26 @@ impl WorkloadKind {
         WORKLOAD_KINDS.iter().find(|known| known.kind == kind && known.group == group)
     }
 
+    /// By any name that kubectl takes: `deploy`, `deployments.apps`, `Deployment`.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        let short = [
+            ("po", "pods"),
+            ("rc", "replicationcontrollers"),
+            ("deploy", "deployments"),
+            ("rs", "replicasets"),
+            ("sts", "statefulsets"),
+            ("ds", "daemonsets"),
+            ("cj", "cronjobs"),
+        ];
+        let name = name.to_lowercase();
+        let (name, group) = name.split_once('.').map_or((name.as_str(), None), |(name, group)| (name, Some(group)));
+        let name = short.into_iter().find(|(short, _)| *short == name).map_or(name, |(_, resource)| resource);
+        WORKLOAD_KINDS.iter().find(|known| {
+            (known.resource == name || known.kind.eq_ignore_ascii_case(name))
+                && group.is_none_or(|group| group == known.group)
+        })
+    }
+
     /// The API group of an `apiVersion`.
     pub fn group_of(api_version: &str) -> &str {
         api_version.split_once('/').map_or("", |(group, _)| group)

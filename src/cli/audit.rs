@@ -1,0 +1,51 @@
+use std::path::Path;
+
+use super::args::load_policy;
+use super::view::View;
+use super::{Exit, output};
+use crate::insight::{Scope, audit::audit};
+use crate::policy::Severity;
+use crate::report;
+
+/// Show what the policy would deny or change in a cluster, and where nodes and policy disagree
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  taintgate audit --policy policy.yaml
+  taintgate audit --policy policy.yaml --from cluster.json --format html > audit.html")]
+pub(super) struct Args {
+    /// The output format
+    #[arg(long, short = 'o', default_value = "text")]
+    format: Format,
+    /// The least severity that gives exit code 1
+    #[arg(long, default_value = "deny", value_name = "SEVERITY")]
+    fail_on: Severity,
+    #[command(flatten)]
+    view: View,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Html,
+}
+
+pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
+    let policy = load_policy(policy_file)?;
+    let scope = Scope {
+        kinds: Scope::ALL_KINDS,
+        needs_namespace_labels: policy.reads_namespace_labels,
+        needs_node_pools: args.view.namespace.is_none(),
+        ..Scope::default()
+    };
+    let audit = audit(&policy, &args.view.read(scope)?)?;
+    output::print(|out| match args.format {
+        Format::Text => report::audit::write(out, &audit, output::look()),
+        Format::Json => report::json::write_with(out, &audit.report, &audit),
+        Format::Html => report::html::write(out, &audit),
+    })?;
+    output::tell_asides(&audit.report);
+    Ok(Exit::of(&audit.report, args.fail_on))
+}

@@ -1,0 +1,67 @@
+use std::path::{Path, PathBuf};
+
+use super::args::load_policy;
+use super::view::{Format, View};
+use super::{Exit, output};
+use crate::insight::Scope;
+use crate::insight::explain::{Explanation, Target, explain};
+use crate::manifest::Input;
+use crate::report;
+use crate::scheduling::WorkloadKind;
+
+/// Say why a pod can or cannot run on each node
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  taintgate explain trainer-0 -n ml --policy policy.yaml
+  taintgate explain deploy/web
+  taintgate explain -f job.yaml")]
+pub(super) struct Args {
+    /// A pod's name, or a workload as KIND/NAME
+    #[arg(value_name = "POD", required_unless_present = "filename", value_parser = object)]
+    object: Option<(&'static WorkloadKind, String)>,
+    /// Explain the pods of a manifest instead; - is standard input
+    #[arg(long, short, value_name = "FILE", conflicts_with = "object")]
+    filename: Option<PathBuf>,
+    /// The output format
+    #[arg(long, short = 'o', default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    view: View,
+}
+
+fn object(text: &str) -> Result<(&'static WorkloadKind, String), &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+    let kind = WorkloadKind::named(kind).filter(|_| !name.is_empty());
+    kind.map(|kind| (kind, name.to_owned()))
+        .ok_or("use NAME, or KIND/NAME with pod, deploy, sts, ds, rs, rc, job or cronjob. Give a namespace with -n")
+}
+
+pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
+    let policy = load_policy(policy_file)?;
+    let manifest = args.filename.as_deref().map(|path| Input::named(path).read()).transpose()?;
+    let object = args.object.as_ref().map(|(kind, name)| (*kind, name.as_str()));
+    let scope = Scope {
+        object,
+        needs_namespace_labels: policy.reads_namespace_labels,
+        needs_node_pools: true,
+        ..Scope::default()
+    };
+    let (snapshot, namespace) = args.view.read_with(scope, true)?;
+    let mut targets = manifest
+        .map(|source| Target::written(&source, namespace.as_deref().unwrap_or("default")))
+        .transpose()?
+        .unwrap_or_default();
+    targets.extend(object.map(|(kind, name)| Target::stored(&snapshot, kind, namespace.as_deref(), name)).transpose()?);
+    let explanations =
+        targets.into_iter().map(|target| explain(&policy, &snapshot, target)).collect::<Result<Vec<_>, _>>()?;
+    output::print(|out| {
+        explanations.iter().enumerate().try_for_each(|(index, explanation)| match args.format {
+            Format::Text => out
+                .write_all(if index > 0 { b"\n" } else { b"" })
+                .and_then(|()| report::explain::write(out, explanation, output::look())),
+            Format::Json => report::json::write_versioned(out, explanation),
+        })
+    })?;
+    Ok(if explanations.iter().all(Explanation::is_clear) { Exit::Clean } else { Exit::Findings })
+}

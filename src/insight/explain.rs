@@ -1,0 +1,304 @@
+//! Why a pod can or cannot run on each node.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::blockers::blockers;
+pub use super::blockers::{Blocker, Obstacle};
+use super::{Error, Snapshot};
+use crate::engine::{self, Context, Form, ObjectName, Reason, Record, Selection};
+use crate::field_path::FieldPath;
+use crate::manifest::{self, Extent, Subject};
+use crate::policy::{Mode, POOL_LABEL, Policy, Severity};
+use crate::scheduling::{Node, Object, WorkloadKind, built_in};
+use crate::text::{listed, quoted};
+use crate::yaml::{self, Source};
+
+const LIMITS: &str = "Only taints, nodeSelector and node affinity were considered. Resources, volumes, ports, pod affinity and topology spread are outside this view.";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub object: ObjectName,
+    /// Whether some node's taints and labels admit the pod.
+    pub schedulable: bool,
+    /// Those nodes.
+    pub nodes: Vec<String>,
+    /// The node that a stored pod is bound to.
+    pub bound_to: Option<String>,
+    pub pools: Vec<PoolMatch>,
+    /// The nodes that do not admit the pod, the nearest first.
+    pub blocked: Vec<NodeGroup>,
+    pub smallest_fix: Option<String>,
+    /// What the webhook would say of a new pod.
+    pub findings: Vec<Record>,
+    pub notes: Vec<String>,
+}
+
+impl Explanation {
+    pub fn is_clear(&self) -> bool {
+        self.bound_to.is_some()
+            || (self.schedulable && self.findings.iter().all(|finding| finding.severity != Severity::Deny))
+    }
+}
+
+#[derive(Serialize)]
+pub struct PoolMatch {
+    pub name: String,
+    pub applied: bool,
+    pub reason: String,
+}
+
+/// Nodes that block the pod for the same reasons.
+#[derive(Serialize)]
+pub struct NodeGroup {
+    pub nodes: Vec<String>,
+    pub pool: Option<String>,
+    pub blockers: Vec<Blocker>,
+}
+
+/// A pod or a template to explain.
+pub struct Target {
+    name: ObjectName,
+    pod: Object,
+    path: FieldPath,
+    /// `None` for a stored pod, which is explained as it is.
+    controller: Option<(Form, String)>,
+    bound_to: Option<String>,
+}
+
+impl Target {
+    pub fn stored(
+        snapshot: &Snapshot,
+        kind: &WorkloadKind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Self, Error> {
+        let is_wanted = |own_namespace: &str, own_name: &str| {
+            own_name == name && namespace.is_none_or(|wanted| wanted == own_namespace)
+        };
+        let path = FieldPath::of(kind.pod_path);
+        let pods =
+            snapshot.pods.iter().filter(|((namespace, name), _)| kind.is_pod() && is_wanted(namespace, name)).map(
+                |((namespace, name), pod)| Self {
+                    name: ObjectName::new("Pod", namespace, name),
+                    pod: pod.to_object(),
+                    path: path.clone(),
+                    controller: None,
+                    bound_to: Some(pod.node.clone()).filter(|node| !node.is_empty()),
+                },
+            );
+        let workloads = snapshot
+            .workloads
+            .iter()
+            .filter(|(own, _)| own.kind == kind.kind && is_wanted(&own.namespace, &own.name))
+            .map(|(name, workload)| Self {
+                name: name.clone(),
+                pod: workload.template.to_object(),
+                path: path.clone(),
+                controller: Some((Form::Template, kind.controller.to_owned())),
+                bound_to: None,
+            });
+        let mut found: Vec<_> = pods.chain(workloads).collect();
+        if found.len() > 1 {
+            return Err(Error::Other(format!(
+                "{} {} is in the namespaces {}: choose one with -n",
+                kind.kind,
+                quoted(name),
+                listed(found.iter().map(|target| quoted(&target.name.namespace)))
+            )));
+        }
+        let place = namespace.map_or("the input".to_owned(), |namespace| format!("the namespace {namespace}"));
+        found.pop().ok_or_else(|| {
+            Error::Other(format!(
+                "there is no {} {} in {place}. Check the name, and give the namespace with -n",
+                kind.kind,
+                quoted(name)
+            ))
+        })
+    }
+
+    /// Every pod and pod template in a manifest.
+    pub fn written(source: &Source, default_namespace: &str) -> Result<Vec<Self>, Error> {
+        let mut targets = Vec::new();
+        for document in yaml::documents(&source.text) {
+            let document = document.map_err(|error| source.locate(error))?;
+            for found in manifest::manifests(&document) {
+                let found = found.map_err(|error| source.locate(error))?;
+                for subject in manifest::subjects(&found).map_err(|error| source.locate(error))? {
+                    let Subject::Pod(subject) = subject else { continue };
+                    if let Some(flaw) = subject.flaws.first() {
+                        return Err(source
+                            .locate(yaml::Error::at(&flaw.span, format!("{} {} {}", flaw.path, flaw.problem, flaw.fix)))
+                            .into());
+                    }
+                    let name = ObjectName::new(
+                        found.kind,
+                        subject.namespace.as_deref().unwrap_or(default_namespace),
+                        found.name(),
+                    );
+                    let form = if subject.extent == Extent::Pod { Form::Pod } else { Form::Template };
+                    let target = Self {
+                        name,
+                        pod: subject.pod,
+                        path: subject.path,
+                        controller: Some((form, subject.controller)),
+                        bound_to: None,
+                    };
+                    targets.extend((subject.extent != Extent::Tolerations).then_some(target));
+                }
+            }
+        }
+        if targets.is_empty() {
+            Err(yaml::SourceError::new(&source.name, "holds no pod and no pod template").into())
+        } else {
+            Ok(targets)
+        }
+    }
+}
+
+pub fn explain(
+    policy: &Policy,
+    snapshot: &Snapshot,
+    Target { name, mut pod, path, controller, bound_to }: Target,
+) -> Result<Explanation, Error> {
+    snapshot.require_nodes()?;
+    let is_stored = controller.is_none();
+    let context = controller.map_or_else(
+        || Context::of_stored(&pod, &name.namespace),
+        |(form, kind)| Context::new(form, &name.namespace, kind),
+    );
+    let pinned = engine::pinned_node(&pod, &context);
+    let context = snapshot.inform(context, pinned);
+    let selection = Selection::new(policy, &pod, &context);
+    let mut injected = pod.clone();
+    let (injection, verdict) = engine::predict(policy, &mut injected, &context);
+    if context.lacked_namespace_labels() {
+        return Err(Error::Incomplete("Namespace object with the labels that the policy selects by"));
+    }
+
+    let mut notes = Vec::new();
+    let changes = injection.pools.iter().map(|added| added.describe(&injected)).collect::<Vec<_>>().join("; ");
+    let is_injected = !is_stored && policy.mode != Mode::Audit && !context.is_daemon();
+    if !changes.is_empty() {
+        notes.push(match (is_injected, is_stored) {
+            (true, _) => format!("Explained after the webhook injects {changes}."),
+            (_, true) => {
+                format!("This pod missed injection. Recreated in enforce or warn mode, it would get {changes}.")
+            }
+            _ if context.is_daemon() => {
+                format!("The controller picks nodes by the template, which does not get {changes}.")
+            }
+            _ => format!("In audit mode nothing is injected. In enforce mode it would get {changes}."),
+        });
+    }
+    let would_recreating_help =
+        !changes.is_empty() && is_stored && snapshot.nodes.values().any(|node| injected.spec.fits(node));
+    if is_injected {
+        pod = injected;
+    }
+    if !is_stored {
+        built_in::add_to(&mut pod.spec, context.is_daemon());
+    }
+    if !pod.spec.scheduling_gates.is_empty() {
+        notes.push(format!(
+            "The scheduler leaves it alone until its scheduling gates are removed: {}.",
+            listed(pod.spec.scheduling_gates.iter().map(|gate| quoted(&gate.name)))
+        ));
+    }
+
+    let (nodes, blocked) = group_nodes(policy, snapshot, &pod, &context);
+    if nodes.is_empty() {
+        let makers = snapshot
+            .node_pools
+            .values()
+            .filter(|maker| pod.spec.fits(&maker.node))
+            .map(|maker| quoted(&maker.node.name));
+        notes.extend(
+            Some(listed(makers))
+                .filter(|names| !names.is_empty())
+                .map(|names| format!("Karpenter could make a node for it from {names}.")),
+        );
+    }
+    notes.push(LIMITS.to_owned());
+    let smallest_fix = match blocked.first().filter(|_| nodes.is_empty() && bound_to.is_none()) {
+        Some(_) if would_recreating_help => Some("Recreate the pod while the webhook injects.".to_owned()),
+        nearest => nearest.map(NodeGroup::fix),
+    };
+    let findings =
+        verdict.within(&path).findings.into_iter().map(|finding| Record::new(finding, name.clone(), None)).collect();
+    let pools = selection
+        .considered
+        .iter()
+        .map(|(pool, reason)| PoolMatch {
+            name: pool.name.clone(),
+            applied: reason.is_applied(),
+            reason: describe(*reason),
+        })
+        .collect();
+    Ok(Explanation {
+        object: name.clone(),
+        schedulable: !nodes.is_empty(),
+        nodes,
+        bound_to,
+        pools,
+        blocked,
+        smallest_fix,
+        findings,
+        notes,
+    })
+}
+
+impl NodeGroup {
+    /// What it takes to open these nodes.
+    pub fn fix(&self) -> String {
+        let mut fixes: Vec<_> = self.blockers.iter().map(|blocker| blocker.fix.as_str()).collect();
+        fixes.dedup();
+        fixes.join(" ")
+    }
+}
+
+fn group_nodes(
+    policy: &Policy,
+    snapshot: &Snapshot,
+    pod: &Object,
+    context: &Context<'_>,
+) -> (Vec<String>, Vec<NodeGroup>) {
+    let mut groups = BTreeMap::<_, Vec<String>>::new();
+    let pool_of = |node: &Node| policy.pools_tainting(node).into_iter().min_by_key(|pool| !pool.claims(node));
+    for node in snapshot.nodes.values() {
+        let pool = pool_of(node);
+        let blockers = blockers(&pod.spec, node, pool.map(|pool| (pool, engine::may_use(pool, pod, context))));
+        groups
+            .entry((pool.filter(|_| !blockers.is_empty()).map(|pool| pool.name.clone()), blockers))
+            .or_default()
+            .push(node.name.clone());
+    }
+    let open = groups.remove(&(None, Vec::new())).unwrap_or_default();
+    let mut blocked: Vec<_> =
+        groups.into_iter().map(|((pool, blockers), nodes)| NodeGroup { nodes, pool, blockers }).collect();
+    // A near miss shows where the author meant the pod to go, and so does a selector that the node meets.
+    blocked.sort_by_key(|group| {
+        let count =
+            |is_counted: fn(&Blocker) -> bool| group.blockers.iter().filter(|blocker| is_counted(blocker)).count();
+        (
+            count(|blocker| blocker.kind != Obstacle::Taint && blocker.near_miss.is_none()),
+            count(|blocker| blocker.near_miss.is_none()),
+            count(|blocker| !blocker.is_authors),
+            group.blockers.len(),
+        )
+    });
+    (open, blocked)
+}
+
+fn describe(reason: Reason) -> String {
+    match reason {
+        Reason::NamedByLabel => format!("the label {POOL_LABEL} names it"),
+        Reason::SelectedByWorkloads => "its workloads list selects this pod".to_owned(),
+        Reason::NotAllowed => "it is reserved, and its allow list does not include this pod".to_owned(),
+        Reason::Outranked => "its workloads list selects this pod, but another required pool comes first".to_owned(),
+        Reason::WouldOpenReservedPool => "with the other pools' tolerations, it would open a reserved pool".to_owned(),
+    }
+}
