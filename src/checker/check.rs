@@ -22,6 +22,11 @@ pub fn check(policy: &Policy, options: &Options, fixes: bool) -> Report {
     if policy.taints.is_empty() && files.iter().any(|file| file.output.has_unknown_keys) {
         report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. Give --policy FILE with pools or knownTaints".to_owned());
     }
+    if options.namespace.is_none() && files.iter().any(|file| file.output.hinges_on_assumed_namespace) {
+        report.notes.push(
+            "objects that state no namespace were judged as in \"default\". Give another with --namespace".to_owned(),
+        );
+    }
     report.findings = files.into_iter().flat_map(|file| file.output.records).collect();
     report
 }
@@ -35,6 +40,7 @@ pub(super) struct Checked {
     records: Vec<Record>,
     pub corrections: Vec<Edit>,
     has_unknown_keys: bool,
+    hinges_on_assumed_namespace: bool,
 }
 
 /// A finding, the text to underline, and the scalar there if it may be replaced.
@@ -72,6 +78,8 @@ impl Task for Check {
             }
             placed.sort_by_key(|(_, span, _)| span.start);
             for (finding, span, written) in placed {
+                output.hinges_on_assumed_namespace |= manifest.namespace().is_none()
+                    && (finding.rule.starts_with("pool-") || manifest.kind == "DaemonSet");
                 let correction = finding
                     .suggestion
                     .as_ref()

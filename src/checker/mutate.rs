@@ -28,7 +28,7 @@ pub fn mutate(policy: &Policy, options: &Options, joins_files: bool) -> (Vec<Mut
     let mut mutated = Vec::new();
     for mut file in files.into_iter().filter(|file| file.objects > 0) {
         let name = file.input.name();
-        if let Some(namespace) = file.unlabelled_namespaces().next() {
+        if let Some(namespace) = file.unlabelled_namespaces.first() {
             report.errors.push(SourceError::new(
                 &name,
                 format!(

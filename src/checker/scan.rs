@@ -50,15 +50,8 @@ pub(super) struct File<'a> {
     scanner: &'a Scanner<'a>,
     input: &'a Input,
     is_patch: OnceCell<bool>,
-    gaps: RefCell<Gaps>,
+    unlabelled_namespaces: RefCell<BTreeSet<String>>,
     has_pinned_pod: Cell<bool>,
-}
-
-/// What had to be assumed or left out.
-#[derive(Default)]
-struct Gaps {
-    unlabelled_namespaces: BTreeSet<String>,
-    without_namespace: usize,
 }
 
 /// What came of one file.
@@ -70,14 +63,9 @@ pub(super) struct Scanned<T> {
     pub objects: usize,
     is_template: bool,
     needs_inventory: bool,
-    gaps: Gaps,
+    /// Namespaces whose labels were needed and not known.
+    pub unlabelled_namespaces: BTreeSet<String>,
     found: Inventory,
-}
-
-impl<T> Scanned<T> {
-    pub fn unlabelled_namespaces(&self) -> impl Iterator<Item = &String> {
-        self.gaps.unlabelled_namespaces.iter()
-    }
 }
 
 impl File<'_> {
@@ -87,7 +75,7 @@ impl File<'_> {
 
     /// Runs `judge` with the context that the webhook would have for this subject.
     pub fn with_context<R>(&self, subject: &mut PodSubject, judge: impl FnOnce(&mut Object, &Context<'_>) -> R) -> R {
-        let Scanner { inventory, kustomizations, options, .. } = self.scanner;
+        let Scanner { inventory, kustomizations, .. } = self.scanner;
         let is_patch = || {
             *self
                 .is_patch
@@ -110,11 +98,8 @@ impl File<'_> {
             context.node = inventory.nodes.get(name).map_or(absent, KnownNode::Found);
         }
         let judged = judge(&mut subject.pod, &context);
-        let mut gaps = self.gaps.borrow_mut();
-        gaps.without_namespace +=
-            usize::from(subject.namespace.is_none() && options.namespace.is_none() && context.form != Form::Patch);
         if context.lacked_namespace_labels() {
-            gaps.unlabelled_namespaces.insert(namespace.to_owned());
+            self.unlabelled_namespaces.borrow_mut().insert(namespace.to_owned());
         }
         judged
     }
@@ -159,7 +144,7 @@ impl<'a> Scanner<'a> {
             objects: 0,
             is_template: false,
             needs_inventory: false,
-            gaps: Gaps::default(),
+            unlabelled_namespaces: BTreeSet::new(),
             found: Inventory::default(),
         };
         match source {
@@ -183,8 +168,8 @@ impl<'a> Scanner<'a> {
             policy: self.policy,
             scanner: self,
             input: &input,
-            is_patch: Default::default(),
-            gaps: Default::default(),
+            is_patch: OnceCell::new(),
+            unlabelled_namespaces: RefCell::default(),
             has_pinned_pod: Cell::new(false),
         };
         for document in yaml::documents(&source.text) {
@@ -209,8 +194,8 @@ impl<'a> Scanner<'a> {
                 Err(error) => scanned.errors.push(source.locate(error)),
             }
         }
-        scanned.gaps = file.gaps.into_inner();
-        scanned.needs_inventory = file.has_pinned_pod.get() || !scanned.gaps.unlabelled_namespaces.is_empty();
+        scanned.unlabelled_namespaces = file.unlabelled_namespaces.into_inner();
+        scanned.needs_inventory = file.has_pinned_pod.get() || !scanned.unlabelled_namespaces.is_empty();
     }
 
     /// Fills in all of the report but its findings.
@@ -243,17 +228,10 @@ impl<'a> Scanner<'a> {
                 "no Kubernetes object found. Name a .yaml, .yml or .json manifest, or a folder that has some",
             ));
         }
-        let unlabelled: BTreeSet<_> = files.iter().flat_map(Scanned::unlabelled_namespaces).collect();
+        let unlabelled: BTreeSet<_> = files.iter().flat_map(|file| &file.unlabelled_namespaces).collect();
         if !unlabelled.is_empty() {
             let names = listed(unlabelled.iter().map(|name| quoted(name)));
             report.notes.push(format!("could not judge the policy's namespaceSelector for {names}: the labels are not known. Add the Namespace objects to the input"));
-        }
-        let assumed: usize = files.iter().map(|file| file.gaps.without_namespace).sum();
-        if assumed > 0 && (self.policy.has_reserved_pools || self.policy.node_agent_namespaces.is_some()) {
-            report.notes.push(format!(
-                "{} with no namespace judged as in \"default\". Give another with --namespace",
-                counted(assumed, "workload")
-            ));
         }
     }
 }

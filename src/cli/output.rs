@@ -22,11 +22,12 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// How text for people should look on standard output.
 pub(super) fn look() -> crate::report::Look {
-    let width = io::stdout()
-        .is_terminal()
-        .then(terminal_size::terminal_size)
-        .flatten()
-        .map(|(width, _)| width.0)
+    let of_terminal =
+        || io::stdout().is_terminal().then(terminal_size::terminal_size).flatten().map(|(width, _)| width.0);
+    let width = std::env::var("COLUMNS")
+        .ok()
+        .and_then(|columns| columns.parse().ok())
+        .or_else(of_terminal)
         .filter(|width| *width > 0);
     crate::report::Look {
         has_colour: anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,

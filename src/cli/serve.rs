@@ -12,12 +12,15 @@ use crate::webhook::{CertificateSource, PolicySource, Server, Settings};
 
 /// Run the admission webhook
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    args_override_self = true,
+    after_help = "\
 Examples:
   taintgate serve --policy policy.yaml
   taintgate serve --policy policy.yaml --kubeconfig ~/.kube/config --tls-cert tls.crt --tls-key tls.key
 
-With no certificate, a development pair is made under certs/.")]
+With no certificate, a development pair is made under certs/."
+)]
 pub(super) struct Args {
     /// The address of /mutate and /validate, over TLS
     #[arg(long, env = "TAINTGATE_LISTEN", default_value = "127.0.0.1:8443", value_name = "ADDRESS")]

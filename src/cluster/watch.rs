@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::PostParams;
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Serialize;
@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::Error;
 
+const FIELD_MANAGER: &str = "taintgate";
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,6 +53,7 @@ pub enum Seen<K> {
 /// One named object, kept current. RBAC can grant this for just that name.
 pub struct Followed<K> {
     api: Api<K>,
+    name: String,
     what: String,
     latest: tokio::sync::watch::Receiver<Seen<K>>,
 }
@@ -63,7 +65,7 @@ where
     pub fn start(api: Api<K>, kind: &str, name: &str) -> Self {
         let (sender, latest) = tokio::sync::watch::channel(Seen::NotYet);
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let followed = Self { api: api.clone(), what: format!("the {kind} {name}"), latest };
+        let followed = Self { api: api.clone(), name: name.to_owned(), what: format!("the {kind} {name}"), latest };
         let mut listed = Seen::Absent;
         let report = move |event| match event {
             Some(Event::Init) => listed = Seen::Absent,
@@ -87,17 +89,25 @@ where
         self.latest.has_changed().is_ok_and(|has_changed| has_changed).then(|| self.latest.borrow_and_update().clone())
     }
 
-    /// Creates the object, or replaces the version that it was read at. `Ok(false)` means that someone else wrote first.
-    pub async fn write(&self, object: &K) -> Result<bool, Error> {
-        let params = PostParams { field_manager: Some("taintgate".to_owned()), ..PostParams::default() };
-        let write = async {
-            match (&object.meta().name, &object.meta().resource_version) {
-                (Some(name), Some(_)) => self.api.replace(name, &params, object).await,
-                _ => self.api.create(&params, object).await,
-            }
-        };
+    /// Replaces the version that the object was read at. `Ok(false)` means that someone else wrote first.
+    pub async fn replace(&self, object: &K) -> Result<bool, Error> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        self.write(self.api.replace(&self.name, &params, object)).await
+    }
+
+    /// Makes sure that the object exists. RBAC can limit an apply to one name, which it cannot do for a POST.
+    pub async fn create_empty(&self) -> Result<bool, Error>
+    where
+        K: Default,
+    {
+        let mut object = K::default();
+        object.meta_mut().name = Some(self.name.clone());
+        self.write(self.api.patch(&self.name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(object))).await
+    }
+
+    async fn write(&self, request: impl Future<Output = kube::Result<K>>) -> Result<bool, Error> {
         let action = || format!("write {}", self.what);
-        match tokio::time::timeout(WRITE_TIMEOUT, write).await.map_err(|_| Error::timed_out(action()))? {
+        match tokio::time::timeout(WRITE_TIMEOUT, request).await.map_err(|_| Error::timed_out(action()))? {
             Ok(_) => Ok(true),
             Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
             Err(error) => Err(Error::during(action(), &error)),

@@ -94,8 +94,9 @@ impl<'a> Context<'a> {
     pub fn of_stored(pod: &Object, namespace: &'a str) -> Self {
         let kind: Cow<'static, str> = match pod.metadata.controller() {
             None => "Pod".into(),
-            Some(owner) if owner.kind == "ReplicaSet" => "Deployment".into(),
-            Some(owner) => owner.kind.clone().into(),
+            Some(owner) => {
+                WorkloadKind::controller_name(WorkloadKind::group_of(&owner.api_version), &owner.kind).to_owned().into()
+            }
         };
         Self::new(if pod.metadata.annotations.claims_mirror { Form::MirrorPod } else { Form::Pod }, namespace, kind)
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::policy::catalog;
 use crate::policy::spelling::Dictionary;
-use crate::policy::{POOL_LABEL, Pool};
+use crate::policy::{POOL_LABEL, Policy, Pool};
 use crate::scheduling::{Effect, Node, Operator, Requirement, Spec, Taint, Toleration, UNSCHEDULABLE};
 use crate::text::{listed, printable, quoted};
 
@@ -31,7 +31,7 @@ pub struct Blocker {
 }
 
 /// `pool` is the one whose taints the node carries, and whether the pod may use it.
-pub(super) fn blockers(spec: &Spec, node: &Node, pool: Option<(&Pool, bool)>) -> Vec<Blocker> {
+pub(super) fn blockers(policy: &Policy, spec: &Spec, node: &Node, pool: Option<(&Pool, bool)>) -> Vec<Blocker> {
     let is_pinned = !spec.node_name.is_empty();
     if is_pinned && spec.node_name != node.name {
         return vec![Blocker {
@@ -44,7 +44,7 @@ pub(super) fn blockers(spec: &Spec, node: &Node, pool: Option<(&Pool, bool)>) ->
     }
     // `nodeName` skips the scheduler. The kubelet checks only NoExecute.
     let taints = spec.blocking(&node.taints).filter(|taint| !is_pinned || taint.effect == Effect::NoExecute);
-    let mut blockers: Vec<_> = taints.map(|taint| taint_blocker(spec, taint, pool)).collect();
+    let mut blockers: Vec<_> = taints.map(|taint| taint_blocker(policy, spec, taint, pool)).collect();
     let selector =
         Requirement::from_labels(&spec.node_selector).filter(|requirement| !requirement.matches(&node.labels));
     blockers.extend(selector.map(|requirement| label_blocker(Obstacle::NodeSelector, &requirement, node)));
@@ -69,7 +69,7 @@ fn is_typo(a: &str, b: &str) -> bool {
     a != b && (suggests(a, b) || suggests(b, a))
 }
 
-fn taint_blocker(spec: &Spec, taint: &Taint, pool: Option<(&Pool, bool)>) -> Blocker {
+fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Pool, bool)>) -> Blocker {
     let near = spec
         .tolerations
         .iter()
@@ -89,6 +89,10 @@ fn taint_blocker(spec: &Spec, taint: &Taint, pool: Option<(&Pool, bool)>) -> Blo
         _ if taint.key == UNSCHEDULABLE => ("Uncordon the node.".to_owned(), false),
         _ if is_transient => (
             "Wait for this taint to be lifted: it marks a node that is starting, failing or leaving.".to_owned(),
+            false,
+        ),
+        _ if let Some(meant) = policy.taints.correct(&taint.key) => (
+            format!("The node's taint looks like a typo of {}: have an administrator correct it.", quoted(&meant.key)),
             false,
         ),
         (_, Some((_, _, fix))) => (fix.clone(), true),

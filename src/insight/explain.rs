@@ -270,7 +270,7 @@ fn group_nodes(
     let pool_of = |node: &Node| policy.pools_tainting(node).into_iter().min_by_key(|pool| !pool.claims(node));
     for node in snapshot.nodes.values() {
         let pool = pool_of(node);
-        let blockers = blockers(&pod.spec, node, pool.map(|pool| (pool, engine::may_use(pool, pod, context))));
+        let blockers = blockers(policy, &pod.spec, node, pool.map(|pool| (pool, engine::may_use(pool, pod, context))));
         groups
             .entry((pool.filter(|_| !blockers.is_empty()).map(|pool| pool.name.clone()), blockers))
             .or_default()

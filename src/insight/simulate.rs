@@ -135,7 +135,7 @@ fn fate(spec: &Spec, taints: &[Taint]) -> Fate {
     }
 }
 
-/// A set of nodes that can be asked whether a pod fits any.
+/// A set of nodes that can be asked whether a pod can go to one and stay.
 struct Fleet<'a> {
     by_taints: BTreeMap<&'a [Taint], Vec<&'a Node>>,
     answers: HashMap<Spec, bool>,
@@ -156,7 +156,10 @@ impl<'a> Fleet<'a> {
             affinity: spec.affinity.clone(),
             ..Spec::default()
         };
-        let open = self.by_taints.iter().filter(|(taints, _)| spec.blocking(taints).next().is_none());
+        let open = self
+            .by_taints
+            .iter()
+            .filter(|(taints, _)| spec.blocking(taints).next().is_none() && fate(spec, taints) == Fate::Stays);
         *self
             .answers
             .entry(placement)

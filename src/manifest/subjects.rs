@@ -67,7 +67,10 @@ struct Holder<'d> {
 
 impl<'d> Search<'d> {
     fn object(&mut self, manifest: &Manifest<'d, '_>, outer_namespace: Option<&'d str>) -> Result<(), Error> {
-        let holder = Holder { kind: manifest.kind, namespace: manifest.namespace().or(outer_namespace) };
+        let holder = Holder {
+            kind: WorkloadKind::controller_name(manifest.group, manifest.kind),
+            namespace: manifest.namespace().or(outer_namespace),
+        };
         if let Some(kind) = WorkloadKind::find(manifest.group, manifest.kind) {
             return self.pod(manifest.node, Some(kind), Holder { kind: kind.controller, ..holder });
         }

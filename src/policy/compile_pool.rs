@@ -6,7 +6,7 @@ use super::file::{PoolEntry, TaintEntry};
 use super::{ANY_VALUE, Matcher, Placement, Policy, Pool, PoolId, PoolTaint};
 use crate::field_path::FieldPath;
 use crate::scheduling::names::{VALUE_SYNTAX, is_label_value};
-use crate::scheduling::{Effect, NOT_READY, NodeConstraints, Spec, TaintSpelling, UNREACHABLE};
+use crate::scheduling::{Effect, NOT_READY, NodeConstraints, Requirement, Spec, TaintSpelling, UNREACHABLE};
 use crate::text::quoted;
 
 impl Compiler<'_> {
@@ -53,7 +53,9 @@ impl Compiler<'_> {
         if pool.placement != Placement::None && pool.requirements.is_empty() {
             self.refuse(&at("name"), "nothing says which nodes this pool's pods must go to: add nodeSelector or nodeRequirements, or set \"placement: none\" to only tolerate it");
         }
-        if NodeConstraints::of(&Spec::default()).contradicts(&pool.requirements) {
+        if pool.requirements.iter().all(Requirement::has_valid_arity)
+            && NodeConstraints::of(&Spec::default()).contradicts(&pool.requirements)
+        {
             self.refuse(
                 &at("nodeRequirements"),
                 "no node can meet all of this pool's nodeSelector and nodeRequirements",

@@ -68,6 +68,16 @@ impl WorkloadKind {
         api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// What a policy's `kinds` calls the pods of this owner.
+    pub fn controller_name<'k>(group: &str, kind: &'k str) -> &'k str {
+        match kind {
+            "ReplicaSet" => "Deployment",
+            // Only Kubernetes' own controller can be told from a forger.
+            "DaemonSet" if !group.is_empty() && Self::find(group, kind).is_none() => "Pod",
+            _ => kind,
+        }
+    }
+
     pub fn is_pod(&self) -> bool {
         self.pod_path.is_empty()
     }

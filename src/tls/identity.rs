@@ -16,7 +16,7 @@ use super::issue::Summary;
     deprecated,
     reason = "ring lacks post-quantum key exchange, which the API server does not require, and builds with a C compiler alone"
 )]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

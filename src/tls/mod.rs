@@ -6,7 +6,7 @@ mod issue;
 mod rotation;
 
 pub use development::DevelopmentPair;
-pub use identity::{CurrentIdentity, Identity, server_config};
+pub use identity::{CurrentIdentity, Identity, provider, server_config};
 pub use rotation::{Material, Rotation};
 
 use std::path::PathBuf;

@@ -104,7 +104,7 @@ impl Certificates {
         };
         let mut secret = match followed.latest() {
             Seen::NotYet => return Ok(()),
-            Seen::Absent => Secret::default(),
+            Seen::Absent => return Ok(followed.create_empty().await.map(drop)?),
             Seen::Present(secret) => secret,
         };
         let stored = Material::from_data(|key| Some(&secret.data.as_ref()?.get(key)?.0));
@@ -123,13 +123,12 @@ impl Certificates {
             (None, None) => Some(rotation.first(now)?),
         };
         if let Some(next) = next {
-            secret.metadata.name = Some(name.clone());
             secret
                 .data
                 .get_or_insert_default()
                 .extend(next.to_data().into_iter().map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))));
             // Of replicas that race, one write wins, and all of them serve what the watch then delivers.
-            if followed.write(&secret).await? {
+            if followed.replace(&secret).await? {
                 tracing::info!(secret = name, "certificate Secret written");
             }
         }

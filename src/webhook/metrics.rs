@@ -183,10 +183,13 @@ impl Metrics {
         self.registered.get_or_create(&[("configuration", kind)]).set(i64::from(is_registered));
     }
 
+    /// The classic text format, which every scraper and `promtool` read.
     pub fn encode(&self) -> String {
         let mut text = String::new();
         // Writing to a String cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
-        text
+        let _ = prometheus_client::encoding::text::encode_registry(&mut text, &self.registry);
+        // The library writes OpenMetrics, which differs only in leaving `_total` out of a counter's header.
+        let counters = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        counters.fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
     }
 }

@@ -120,7 +120,7 @@ impl Tended {
         // Other replicas may still serve certificates of the CAs that are there.
         trusted.retain(|ca| !ca_bundle.contains(ca) && (ca_bundle.is_empty() || !has_waited));
         stored.set_ca_bundle(&[ca_bundle, &trusted].concat());
-        match self.followed.write(&stored.0).await {
+        match self.followed.replace(&stored.0).await {
             Ok(true) => {
                 tracing::info!(kind, "webhook configuration written");
                 (self.settled, self.differs_since) = (Some(fingerprint), None);

@@ -129,5 +129,5 @@ async fn readiness(State(app): State<Arc<App>>) -> Response {
 async fn metrics(State(app): State<Arc<App>>) -> Response {
     let Admission { metrics, cache, .. } = &app.admission;
     metrics.cache_current.set(i64::from(cache.as_ref().is_none_or(Cache::is_current)));
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode()).into_response()
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.encode()).into_response()
 }

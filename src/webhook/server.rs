@@ -1,6 +1,6 @@
 //! Starts the webhook's parts, and stops them in order.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -117,13 +117,20 @@ impl Server {
 }
 
 fn bind(address: SocketAddr, flag: &'static str) -> Result<TcpListener, StartError> {
-    let bind = || {
+    let bind = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(4096)
     };
-    bind().map_err(|cause| StartError::Listen { address, flag, cause })
+    // `[::]` takes both IP families, and must also work on a node whose kernel has no IPv6.
+    let any_v4 =
+        (address.ip() == Ipv6Addr::UNSPECIFIED).then(|| SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port())));
+    bind(address).or_else(|error| any_v4.map_or(Err(error), bind)).map_err(|cause| StartError::Listen {
+        address,
+        flag,
+        cause,
+    })
 }
 
 async fn maintain(app: Arc<App>, mut certificates: Certificates, mut registrar: Option<Registrar>) {

@@ -53,10 +53,7 @@ pub fn grow(text: &str, root: &Node<'_>, current: &Json, target: &Json) -> (Edit
         })
     };
     let grown = apply(&text[span.clone()], std::mem::take(&mut grower.edits).into_iter().filter_map(shift).collect());
-    // A block scalar at the very end reads differently without the line break that follows it.
-    let line_break = if span.end < text.len() { grower.newline } else { "" };
-    let reread =
-        documents(&format!("{grown}{line_break}")).next().and_then(|document| document.ok()?.decode::<Json>().ok());
+    let reread = documents(&grown).next().and_then(|document| document.ok()?.decode::<Json>().ok());
     if reread.as_ref() == Some(target) {
         return (Edit { span, text: grown }, true);
     }

@@ -77,8 +77,7 @@ impl<'a> Documents<'a> {
         } else {
             part.rmatch_indices(DISPUTED_BREAKS).map(|(at, _)| span.start + at).collect()
         };
-        let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
-        let parser = Parser::new_from_str_with_options(part, options);
+        let parser = Parser::new_from_str(part);
         Self {
             text,
             offset: span.start,

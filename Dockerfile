@@ -1,0 +1,9 @@
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN .ci/build-static /out
+
+FROM scratch
+COPY --from=build /out/taintgate /taintgate
+USER 65532:65532
+ENTRYPOINT ["/taintgate"]

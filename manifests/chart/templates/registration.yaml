@@ -1,0 +1,35 @@
+{{- $name := include "taintgate.name" . -}}
+{{- $static := .Values.registration.static -}}
+{{- if and $static (not .Values.certificates.certManager) (not (and .Values.certificates.existingSecret .Values.registration.caBundle)) -}}
+{{- fail "registration.static needs certificates.certManager, or certificates.existingSecret with registration.caBundle" -}}
+{{- end -}}
+{{- $listed := (include "taintgate.policy" . | fromYaml).ignoreNamespaces | default list | toStrings -}}
+{{- $ignored := concat $listed (list "kube-system" .Release.Namespace) | uniq | sortAlpha -}}
+{{- range .Files.Get "files/registration.yaml" | splitList "---\n" | rest }}
+{{- $object := fromYaml . }}
+---
+apiVersion: {{ $object.apiVersion }}
+kind: {{ $object.kind }}
+metadata:
+  {{- include "taintgate.clusterMetadata" $ | nindent 2 }}
+  {{- if and $static $.Values.certificates.certManager }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
+  {{- end }}
+{{- if $static }}
+{{- range $webhook := $object.webhooks }}
+{{- $_ := set (first $webhook.namespaceSelector.matchExpressions) "values" $ignored }}
+{{- $_ = mergeOverwrite $webhook.clientConfig.service (dict "name" $name "namespace" $.Release.Namespace) }}
+{{- with $.Values.registration.caBundle }}
+{{- $_ = set $webhook.clientConfig "caBundle" (b64enc .) }}
+{{- end }}
+{{- if ne (include "taintgate.mode" $) "enforce" }}
+{{- $_ = set $webhook "failurePolicy" "Ignore" }}
+{{- end }}
+{{- end }}
+webhooks:
+  {{- toYaml $object.webhooks | nindent 2 }}
+{{- else }}
+# No webhooks: the server adds them once it is serving, so an install cannot stop pod creation.
+{{- end }}
+{{- end }}
