@@ -1,0 +1,14 @@
+//! taintgate against a real API server, controller manager and scheduler. Run it with `tests/cluster/run`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admission;
+mod audit_page;
+mod chart;
+mod control_plane;
+mod insight;
+mod install;
+mod kubectl_parity;
+mod outage;
+mod release;

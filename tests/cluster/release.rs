@@ -1,0 +1,137 @@
+//! The chart, installed by Helm, with this test standing in for the kubelet and kube-proxy.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::control_plane::Cluster;
+use crate::support::objects::pod;
+use crate::support::server::{Server, free_port};
+use crate::support::{BINARY, Outcome, column, policy_text, project, wait_until};
+
+pub const BLUE: &str = r#"pools: [{name: a, taints: ["color=blue:NoSchedule"], nodeSelector: {color: blue}}]"#;
+
+/// Sends each new connection to the next endpoint, as a Service does.
+struct Proxy {
+    port: u16,
+    endpoints: Arc<Mutex<Vec<u16>>>,
+}
+
+impl Proxy {
+    fn start() -> Self {
+        let proxy = Self { port: free_port(), endpoints: Arc::default() };
+        let (listener, endpoints) = (TcpListener::bind(("127.0.0.1", proxy.port)).unwrap(), proxy.endpoints.clone());
+        std::thread::spawn(move || {
+            for (turn, client) in listener.incoming().flatten().enumerate() {
+                let endpoints = endpoints.lock().unwrap().clone();
+                let Some(Ok(server)) =
+                    endpoints.get(turn % endpoints.len().max(1)).map(|port| TcpStream::connect(("127.0.0.1", *port)))
+                else {
+                    continue;
+                };
+                for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+                {
+                    to.set_nodelay(true).unwrap();
+                    std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+                }
+            }
+        });
+        proxy
+    }
+}
+
+pub struct Release {
+    pub cluster: Cluster,
+    proxy: Proxy,
+}
+
+impl Release {
+    pub fn install(cluster: Cluster, flags: &str) -> (Self, Outcome) {
+        let release = Self { cluster, proxy: Proxy::start() };
+        release.write_policy(BLUE);
+        // An ordinary Service would have the API server dial a cluster address, so the release never holds one.
+        release.cluster.tool("cp", &format!("-r {} chart", project("manifests/chart")), "").ok();
+        let service = "apiVersion: v1\nkind: Service\nmetadata: {name: taintgate}\nspec: {type: ExternalName, externalName: localhost}\n";
+        release.cluster.folder.write("chart/templates/service.yaml", service);
+        let installed = release.helm(&format!("install taintgate chart --create-namespace {flags}")).ok();
+        let token = release.cluster.kubectl("create token taintgate -n taintgate").ok().stdout;
+        release.cluster.write_kubeconfig("service-account", token.trim());
+        (release, installed)
+    }
+
+    pub fn write_policy(&self, body: &str) {
+        self.cluster.folder.write("policy.yaml", policy_text(body));
+    }
+
+    pub fn helm(&self, arguments: &str) -> Outcome {
+        self.cluster.tool("helm", &format!("{arguments} -n taintgate"), "")
+    }
+
+    /// Delivers the ConfigMap to one replica's volume.
+    pub fn sync_volume(&self, replica: &str) {
+        let data = self.cluster.get("configmap taintgate -n taintgate")["data"].take();
+        self.cluster
+            .folder
+            .mount(&format!("{replica}/policy"), &[("policy.yaml", data["policy.yaml"].as_str().unwrap())]);
+    }
+
+    /// Runs the Deployment's own arguments under its ServiceAccount, and makes it an endpoint once it is ready.
+    pub fn start_replica(&self, replica: &str) -> Server {
+        self.sync_volume(replica);
+        let arguments = column(
+            &self.cluster.get("deployment taintgate -n taintgate")["spec"]["template"]["spec"]["containers"][0]["args"],
+            "",
+        )
+        .join(" ");
+        let arguments = format!(
+            "{} --kubeconfig=service-account --service-port={}",
+            arguments.replace("/etc/taintgate", replica),
+            self.proxy.port
+        );
+        let server =
+            Server::start_on(&self.cluster.folder, free_port(), self.cluster.folder.command(BINARY, &arguments));
+        self.proxy.endpoints.lock().unwrap().push(server.port);
+        server
+    }
+
+    /// As in a cluster, the endpoint is withdrawn a little after the signal.
+    pub fn stop_replica(&self, mut server: Server) {
+        server.process.signal("TERM");
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        self.proxy.endpoints.lock().unwrap().retain(|port| *port != server.port);
+        assert_eq!(server.process.exit_code(), Some(0));
+    }
+
+    pub fn configuration(&self, kind: &str) -> Value {
+        self.cluster
+            .api(
+                "GET",
+                &format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/taintgate"),
+                &Value::Null,
+            )
+            .json()
+    }
+
+    pub fn secret(&self, key: &str) -> Value {
+        self.cluster.api("GET", "/api/v1/namespaces/taintgate/secrets/taintgate", &Value::Null).json()["data"][key]
+            .clone()
+    }
+
+    pub fn wait_until_enforcing(&self) {
+        wait_until("the webhook denies", || self.cluster.probe().body.contains("wildcard-toleration"));
+        wait_until("it fails closed", || {
+            ["mutating", "validating"]
+                .iter()
+                .all(|kind| self.configuration(kind)["webhooks"][0]["failurePolicy"] == json!("Fail"))
+        });
+    }
+
+    /// The value of the toleration that a pod of the pool is given.
+    pub fn injected_colour(&self) -> Value {
+        self.cluster
+            .api("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod("p", "taintgate.dev/pool: a", ""))
+            .json()["spec"]["tolerations"][2]["value"]
+            .clone()
+    }
+}

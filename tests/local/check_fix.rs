@@ -1,0 +1,48 @@
+use std::os::unix::fs::PermissionsExt;
+
+use crate::check_input::{POD, folder};
+use crate::support::policy_text;
+
+#[test]
+fn corrects_misspellings_and_no_other_byte() {
+    let manifest = |[list, key, field, operator, effect]: [&str; 5]| {
+        format!("\u{feff}# gpuu é\n{POD}  {list}:   &t\n  - {{key: \"{key}\",  {field}: '{operator}'}} # gpuu\n  - key: example.com/a\n    effect: {effect}  ").replace('\n', "\r\n")
+    };
+    let (before, after) = (
+        manifest(["tollerations", "gpuu", "operater", "exists", "NoScheduler"]),
+        manifest(["tolerations", "gpu", "operator", "Exists", "NoSchedule"]),
+    );
+    let encodings: [fn(&str) -> Vec<u8>; 2] =
+        [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for encode in encodings {
+        let folder = folder();
+        folder.write("real.yaml", encode(&before));
+        std::os::unix::fs::symlink("real.yaml", folder.path("link.yaml")).unwrap();
+        std::fs::set_permissions(folder.path("real.yaml"), PermissionsExt::from_mode(0o640)).unwrap();
+        folder.run("check -p policy.yaml --fix link.yaml").ok().says("fixed 5 misspellings");
+        assert_eq!(std::fs::read(folder.path("real.yaml")).unwrap(), encode(&after));
+        assert!(
+            folder.path("link.yaml").is_symlink()
+                && folder.path("real.yaml").metadata().unwrap().permissions().mode() & 0o777 == 0o640
+        );
+    }
+}
+
+#[test]
+fn leaves_alone_what_is_not_sure() {
+    let folder = folder();
+    folder.write("policy.yaml", policy_text("knownTaints: [database, databank, worker, walker]"));
+    for spec in [
+        "  tolerations: [{key: wolker}]",
+        "  x: &k databse\n  tolerations: [{key: *k}]",
+        "  tolerations: []\n  tollerations: []",
+    ] {
+        let manifest = format!("{POD}{spec}\n");
+        folder.write("m.yaml", &manifest).run("check -p policy.yaml --fix m.yaml").exits(1);
+        assert_eq!(folder.read("m.yaml"), manifest);
+    }
+    let latin1 = [POD.as_bytes(), b"  tolerations: [{key: databse}] # caf\xe9"].concat();
+    folder.write("m.yaml", &latin1).run("check -p policy.yaml --fix m.yaml").exits(2).says("Save it as UTF-8");
+    assert_eq!(std::fs::read(folder.path("m.yaml")).unwrap(), latin1);
+    folder.pipe(POD, "check --fix -").exits(2).says("name the files");
+}

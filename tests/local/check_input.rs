@@ -1,0 +1,254 @@
+//! What `check` reads, and what it makes of it.
+
+use serde_json::Value;
+
+use crate::support::every_rule::{self, POLICY};
+use crate::support::objects::*;
+use crate::support::{Folder, column, policy_text};
+
+pub const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n";
+const BAD_POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  tolerations:\n  - key: gpuu\n";
+
+pub fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.write("policy.yaml", policy_text(POLICY));
+    folder
+}
+
+/// Each finding as `severity rule line:column`.
+fn findings(report: &Value) -> Vec<String> {
+    let describe = |finding: &Value| {
+        format!(
+            "{} {} {}:{}",
+            finding["severity"].as_str().unwrap(),
+            finding["rule"].as_str().unwrap(),
+            finding["line"],
+            finding["column"]
+        )
+    };
+    report["findings"].as_array().unwrap().iter().map(describe).collect()
+}
+
+#[track_caller]
+fn check(content: impl AsRef<[u8]>) -> Vec<String> {
+    let report = folder().write("m.yaml", content).run("check -p policy.yaml -o json m.yaml").json();
+    assert_eq!(report["errors"], serde_json::json!([]));
+    findings(&report)
+}
+
+fn custom(group: &str, spec: &str) -> String {
+    format!("apiVersion: {group}/v1\nkind: Thing\nmetadata: {{name: t}}\nspec: {spec}\n")
+}
+
+#[test]
+fn gives_each_rule_as_the_webhook_does() {
+    let (rules, pods): (Vec<_>, Vec<_>) = every_rule::pods().into_iter().unzip();
+    assert_eq!(
+        column(
+            &folder().pipe(&list(&pods).to_string(), "check -p policy.yaml -o json -").exits(1).json()["findings"],
+            "/rule"
+        ),
+        rules
+    );
+}
+
+#[test]
+fn reads_a_file_however_it_was_saved() {
+    let utf16: Vec<u8> =
+        format!("\u{feff}{}", BAD_POD.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [BAD_POD.as_bytes(), b"# caf\xe9\n"].concat();
+    for content in [
+        BAD_POD.into(),
+        BAD_POD.replace('\n', "\r\n").into(),
+        BAD_POD.replace('\n', "\r").into(),
+        format!("\u{feff}{BAD_POD}").into(),
+        utf16,
+        latin1,
+    ] {
+        assert_eq!(check(content), ["deny taint-key-typo 6:10"]);
+    }
+    assert_eq!(
+        check(format!("---\n# empty\n---\n{BAD_POD}---\n---\n{BAD_POD}")),
+        ["deny taint-key-typo 9:10", "deny taint-key-typo 17:10"]
+    );
+    let json = "{\"apiVersion\":\"v1\",\"kind\":\"Pod\",\"é\":\"\\ud83d\\ude00\\/\",\n\t\"spec\":{\"tolerations\":[{\"key\":\"gpuu\"}]}}";
+    assert_eq!(check(format!("{json}{json}")), ["deny taint-key-typo 2:32", "deny taint-key-typo 3:32"]);
+    assert_eq!(
+        check("apiVersion: v1\nkind: PodList\nitems:\n- spec: {tolerations: [{key: gpuu}]}\n"),
+        ["deny taint-key-typo 4:30"]
+    );
+}
+
+#[test]
+fn a_toleration_cannot_hide_behind_yaml() {
+    for spec in [
+        "  x: &t [{operator: Exists}]\n  tolerations: *t",
+        "  tolerations: []\n  <<: {tolerations: [{operator: Exists}]}",
+        "  tolerations: []\n  tolerations: [{operator: Exists}]",
+        "  !!binary dG9sZXJhdGlvbnM=: [{operator: Exists}]",
+        "  tolerations: [{key: ~, operator: \"\\x45xists\"}]",
+    ] {
+        assert!(
+            check(format!("{POD}{spec}\n")).iter().any(|finding| finding.starts_with("deny wildcard-toleration")),
+            "{spec}"
+        );
+    }
+    folder()
+        .pipe(&format!("{POD}  # a\u{2028}  tolerations: [{{operator: Exists}}]\n"), "check -")
+        .exits(2)
+        .says("<stdin>:5:6")
+        .says("U+2028");
+}
+
+#[test]
+fn names_each_invalid_toleration_once() {
+    for (toleration, column, message) in [
+        ("{key: gpu, effect: NoScheduler}", 36, r#"Did you mean "NoSchedule"?"#),
+        ("{key: gpu, operator: exists}", 38, r#"Did you mean "Exists"?"#),
+        ("{key: gpu, value: true}", 35, r#"Put it in quotes: "true""#),
+        ("{key: gpu, value: yes}", 35, "a boolean"),
+        ("{key: gpu, value: 0x1F}", 35, "a number"),
+        ("{key: gpu, operator: Exists, value: a}", 53, "cannot go with operator Exists"),
+        ("{key: gpu, tolerationSeconds: 5}", 47, "without the effect NoExecute"),
+        ("{key: gpu, effect: NoExecute, tolerationSeconds: '5'}", 66, "without quotes"),
+        ("{key: 'gpu=true:NoSchedule'}", 23, r#"{key: gpu, value: "true", effect: NoSchedule}"#),
+        ("{keyy: gpu, operator: Exists}", 18, r#"Did you mean "key"?"#),
+        ("{name: gpu, operator: Exists}", 18, "not a field of a toleration"),
+        ("{}", 17, "has no key"),
+        ("gpu", 17, "not a toleration"),
+    ] {
+        let manifest = format!("{POD}  tolerations: [{toleration}]\n");
+        assert_eq!(check(&manifest), [format!("deny invalid-toleration 5:{column}")], "{toleration}");
+        folder().pipe(&manifest, "check -").says(message);
+    }
+    assert_eq!(
+        check(format!(
+            "{POD}  tolerations: [{{key: example.com/a, operator: Gt, value: '5'}}, {{key: example.com/b, value: 1-2}}]\n"
+        )),
+        [""; 0]
+    );
+}
+
+#[test]
+fn finds_misspelt_and_misplaced_lists() {
+    assert_eq!(check(format!("{POD}  tollerations: []\n")), ["deny invalid-toleration 5:3"]);
+    assert_eq!(check(format!("{POD}  tolerations: {{key: gpu}}\n")), ["deny invalid-toleration 5:16"]);
+    assert_eq!(
+        check(format!("{POD}  containers:\n  - tolerations: [{{key: gpu}}]\n")),
+        ["deny invalid-toleration 6:5"]
+    );
+    let mut deployment = workload("Deployment", "d", "tolerations: a-label", "");
+    deployment["spec"]["tolerations"] = serde_json::json!([{"key": "gpu"}]);
+    folder()
+        .pipe(&deployment.to_string(), "check -")
+        .exits(1)
+        .says("Move it to spec.template.spec.tolerations")
+        .says("1 denial");
+}
+
+#[test]
+fn judges_custom_resources_as_far_as_they_show_their_pods() {
+    let severities = |text: String| check(text).iter().map(|finding| finding[..4].to_owned()).collect::<Vec<_>>();
+    let template = format!("{{spec: {{containers: [{{name: a}}], {WILDCARD}}}}}");
+    assert_eq!(severities(custom("ray.io", &format!("{{workers: [{{template: {template}}}]}}"))), ["deny"]);
+    assert_eq!(severities(custom("a.io", &format!("{{driver: {{{WILDCARD}}}}}"))), ["warn"]);
+    assert_eq!(severities(custom("a.io", "{tolerations: [{key: gpuu}]}")), ["deny"]);
+    assert_eq!(
+        severities(custom("a.io", &format!("{{template: {template}}}")).replace("Thing", "DaemonSet")),
+        ["deny"]
+    );
+    let agent = in_namespace("sec-a", workload("DaemonSet", "d", "", WILDCARD));
+    for silent in [
+        custom("a.io", &format!("{{objects: [{agent}]}}")),
+        custom("apiextensions.k8s.io", &format!("{{default: {{{WILDCARD}}}}}")),
+        custom("resource.k8s.io", &format!("{{requests: [{{{WILDCARD}}}]}}")),
+        custom("a.io", &format!("{{script: '{WILDCARD}', tolerations: [a, b]}}")),
+        custom("argoproj.io", "{tolerations: [{key: '{{inputs.key}}', tolerationSeconds: '{{inputs.s}}'}]}"),
+    ] {
+        assert_eq!(severities(silent.clone()), [""; 0], "{silent}");
+    }
+    let maker = "apiVersion: karpenter.sh/v1\nkind: NodePool\nspec:\n  template:\n    spec:\n      taints: [{key: gpuu, effect: NoSchedule}]\n";
+    assert_eq!(check(maker), ["deny taint-key-typo 6:22"]);
+}
+
+#[test]
+fn a_kustomize_patch_is_not_blamed_for_what_it_leaves_out() {
+    let tolerant = workload("Deployment", "d", "", "tolerations: [{key: color, value: red}, {$patch: replace}]");
+    let folder = folder();
+    folder.write("k/patches/p.yaml", tolerant.to_string()).run("check -p policy.yaml k").ok().says("1 warning");
+    folder.write("k/kustomization.yaml", "patches:\n- path: ./patches/p.yaml\n");
+    folder.write(
+        "k/bare.yaml",
+        "apiVersion: apps/v1\nkind: Deployment\nspec: {template: {spec: {nodeSelector: {color: red}, affinity: null}}}",
+    );
+    folder.run("check -p policy.yaml --fail-on warn k").ok().says("2 objects");
+}
+
+#[test]
+fn a_folder_is_searched_whole_and_what_is_no_manifest_is_counted() {
+    let folder = folder();
+    folder
+        .write("r/.gitignore", "out\n")
+        .write("r/out/POD.YML", BAD_POD)
+        .write("r/tsconfig.json", "{ // note\n \"a\": [1,,] }")
+        .write("r/notes.txt", "{");
+    folder
+        .write("r/chart/Chart.yaml", "apiVersion: v2\nname: c")
+        .write("r/chart/values.yaml", WILDCARD)
+        .write("r/chart/templates/p.yaml", BAD_POD.replace("gpuu", "'{{ .Values.key }}'"));
+    std::os::unix::fs::symlink("..", folder.path("r/out/loop")).unwrap();
+    folder
+        .run("check -p policy.yaml r r/out/POD.YML")
+        .exits(1)
+        .says("1 object in 1 file, 4 files skipped")
+        .says("helm template");
+    folder.run("check r/chart/values.yaml").exits(2).says("no Kubernetes object");
+    folder.run("check --skip-non-manifests r/chart/values.yaml r/chart/templates/p.yaml").ok();
+}
+
+#[test]
+fn bad_input_never_passes_and_does_not_stop_the_rest() {
+    let folder = folder();
+    folder.write("r/a.yaml", "kind: Pod\n  bad: [\n").write("r/b.yaml", BAD_POD);
+    folder.run("check -p policy.yaml r").exits(2).says("r/a.yaml:2:").says("taint-key-typo");
+    folder.run("check r/b.yaml missing.yaml").exits(2).says("missing.yaml: No such file");
+    for (input, reason) in [
+        (String::new(), "no Kubernetes object"),
+        ("Error: chart not found\n".to_owned(), "no Kubernetes object"),
+        (BAD_POD.replace("gpuu", "{{ .Values.key }}"), "unrendered template"),
+        (format!("{POD}---\n{}", BAD_POD.replace("apiVersion", "apiversion")), "needs both"),
+        (format!("{POD}  nodeSelector: [a]\n"), "<stdin>:5:17"),
+        (format!("{POD}  a: {}{}", "[".repeat(201), "]".repeat(201)), "200 levels"),
+        (
+            (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)),
+            "aliases expand",
+        ),
+        ("a: &a [*a]".to_owned(), "contains it"),
+    ] {
+        folder.pipe(&input, "check -").exits(2).says(reason);
+    }
+    std::fs::File::create(folder.path("huge.yaml")).unwrap().set_len((256 << 20) + 1).unwrap();
+    folder.run("check huge.yaml").exits(2).says("limit of 256 MiB");
+}
+
+#[test]
+fn says_what_it_cannot_judge_and_judges_it_once_the_input_tells() {
+    let folder = Folder::new();
+    folder.write("p.yaml", policy_text("pools: [{name: a, taints: ['a:NoSchedule'], placement: none, allow: [{namespaceSelector: {matchLabels: {vip: 'true'}}}]}]"));
+    folder.write("m/a.yaml", pod("p", "taintgate.dev/pool: a", "").to_string());
+    folder.run("check -p p.yaml -n shop m").ok().says("could not judge the policy's namespaceSelector for \"shop\"");
+    folder.run("mutate -p p.yaml -n shop m").exits(2).says("add its Namespace object");
+    folder
+        .write("m/z.yaml", namespace("shop", "").to_string())
+        .run("check -p p.yaml -n shop m")
+        .exits(1)
+        .says("pool-access");
+    folder
+        .write("m/a.yaml", pod("p", "", "nodeName: one").to_string())
+        .run("check -p p.yaml -n shop m")
+        .ok()
+        .says("could not be looked up");
+    folder.write("m/n.yaml", node("one", "a:NoSchedule").to_string()).run("check -p p.yaml -n shop m").exits(1);
+    folder.write("m/n.yaml", node("one", "").to_string()).run("check -p p.yaml -n shop --fail-on warn m").ok();
+    folder.pipe(BAD_POD, "check -").ok().says("the policy declares no taints");
+}

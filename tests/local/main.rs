@@ -1,0 +1,19 @@
+//! Everything that needs no cluster.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check_fix;
+mod check_input;
+mod check_output;
+mod examples;
+mod gate;
+mod injection;
+mod insight;
+mod mutate;
+mod policy;
+mod rules;
+mod serve;
+mod spelling;
+mod strain;
+mod updates;

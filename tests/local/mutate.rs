@@ -1,0 +1,90 @@
+use serde_json::Value;
+use taintgate::checker::{Options, mutate};
+use taintgate::yaml::{to_block, to_flow};
+
+use crate::check_input::folder;
+use crate::gate::{Gate, load};
+use crate::injection::{Case, cases};
+use crate::support::objects::{pod, review, workload};
+use crate::support::{Folder, yaml, yaml_documents};
+
+const LABEL: &str = "taintgate.dev/pool: gpu";
+
+#[test]
+fn gives_what_the_webhook_gives_in_every_style_and_keeps_the_comments() {
+    let folder = Folder::new();
+    let options = Options { paths: vec![folder.path("m.yaml")], ..Options::default() };
+    for Case { policy, pod, .. } in cases(150) {
+        let commented: String = to_block(&pod).iter().map(|line| format!("{line} # c\n")).collect();
+        let indented = commented.lines().map(|line| format!("  {line}\r\n")).collect();
+        for text in [commented, indented, format!("--- {}", to_flow(&pod)), pod.to_string(), format!("{pod:#}")] {
+            folder.write("m.yaml", &text);
+            let (files, report) = mutate(&load(&policy).unwrap(), &options, true);
+            let after = &files[0].after;
+            assert_eq!(
+                (yaml(after), report.notes),
+                (Gate::of(&policy).mutate(&review(&pod)), vec![]),
+                "{text}\n{after}"
+            );
+            assert_eq!(
+                (after.matches("# c").count(), after.contains('\r') && after.replace("\r\n", "").contains('\n')),
+                (text.matches("# c").count(), false),
+                "{after}"
+            );
+            assert_eq!(serde_json::from_str::<Value>(after).is_ok(), text.starts_with('{'), "{after}");
+        }
+    }
+}
+
+#[test]
+fn the_diff_shows_only_what_is_added() {
+    let manifest = "apiVersion: apps/v1\nkind: DaemonSet\nspec:\n  template:\n    metadata:\n      labels: {taintgate.dev/pool: gpu}\n    spec:\n      containers:\n        - image: a\n          args:\n            - |\n              text\n# end\n";
+    let diff = folder().pipe(manifest, "mutate -p policy.yaml --diff -").ok().stdout;
+    let changed: Vec<_> = diff.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).collect();
+    assert_eq!(
+        changed,
+        [
+            "+      annotations:",
+            "+        taintgate.dev/pools: gpu",
+            "+      tolerations:",
+            "+      - key: gpu",
+            "+        operator: Equal",
+            "+        value: \"true\"",
+            "+        effect: NoSchedule"
+        ]
+    );
+}
+
+#[test]
+fn a_list_shared_through_an_anchor_changes_only_for_the_pod_that_asks() {
+    for [first, second] in [[LABEL, ""], ["", LABEL]] {
+        let item = |labels: &str, list: &str| {
+            format!(
+                "- apiVersion: v1\n  kind: Pod\n  metadata: {{labels: {{{labels}}}}}\n  spec:\n    tolerations: {list}\n"
+            )
+        };
+        let manifest = format!(
+            "apiVersion: v1\nkind: List\nitems:\n{}{}",
+            item(first, "&t [{key: example.com/a}]"),
+            item(second, "*t")
+        );
+        let items = yaml(&folder().pipe(&manifest, "mutate -p policy.yaml -").ok().stdout)["items"].take();
+        assert_eq!(
+            [0, 1].map(|index| items[index]["spec"]["tolerations"].as_array().unwrap().len()),
+            [first, second].map(|labels| 1 + usize::from(labels == LABEL))
+        );
+    }
+}
+
+#[test]
+fn several_files_become_one_stream_or_nothing() {
+    let folder = folder();
+    folder
+        .write("m/a.json", format!("{0}\n{0}", pod("p", LABEL, "")))
+        .write("m/b.yaml", to_block(&workload("CronJob", "c", LABEL, "")).join("\n"))
+        .write("m/values.yaml", "a: b");
+    let once = folder.run("mutate -p policy.yaml m").ok().stdout;
+    assert_eq!((yaml_documents(&once).len(), once.matches("taintgate.dev/pools").count()), (3, 3));
+    assert_eq!(folder.pipe(&once, "mutate -p policy.yaml -").ok().stdout, once);
+    assert_eq!(folder.write("m/c.yaml", "a: [").run("mutate -p policy.yaml m").exits(2).stdout, "");
+}

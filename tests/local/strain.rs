@@ -1,0 +1,65 @@
+//! The server's stated limits.
+
+use std::io::Read;
+use std::net::TcpStream;
+
+use crate::support::objects::{WILDCARD, pod, review};
+use crate::support::server::{Server, free_port};
+use crate::support::{BINARY, Folder};
+
+const MAX_BODY: usize = 32 << 20;
+
+fn denied_review() -> String {
+    review(&pod("p", "", WILDCARD)).to_string()
+}
+
+#[test]
+fn accepts_32_mib_and_refuses_more_before_it_arrives() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    let padded = denied_review() + &" ".repeat(MAX_BODY - denied_review().len());
+    assert_eq!(server.client().request("POST", "/validate", &padded).unwrap().json()["response"]["allowed"], false);
+    let mut client = server.client();
+    client.send_head("POST", "/validate", MAX_BODY + 1).unwrap();
+    assert_eq!(client.reply().unwrap().status, 413);
+
+    let mut client = server.client();
+    let chunked = |body: &str| {
+        format!(
+            "POST /validate HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n",
+            body.len()
+        )
+    };
+    client.send(chunked(&padded[..3 << 20]).as_bytes()).unwrap();
+    assert_eq!(client.reply().unwrap().status, 200);
+    let _ = client.send(chunked(&format!("{padded} ")).as_bytes());
+    assert!(client.reply().map_or(true, |reply| reply.status == 413));
+}
+
+#[test]
+fn sheds_giants_with_retry_after_and_times_out_silence_while_ordinary_reviews_go_on() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    let mut silent = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    let mut stalled = server.client();
+    stalled.send_head("POST", "/validate", MAX_BODY).unwrap();
+    assert_eq!(server.client().request("POST", "/validate", &denied_review()).unwrap().status, 200);
+    let shed = server.client().request("POST", "/validate", &" ".repeat(MAX_BODY / 3)).unwrap();
+    assert!(shed.status == 429 && shed.headers.contains("retry-after: 1"), "{shed:?}");
+    assert_eq!((stalled.reply().unwrap().status, silent.read(&mut [0]).unwrap()), (408, 0));
+}
+
+#[test]
+fn strangers_who_use_up_the_descriptors_push_out_only_each_other() {
+    let folder = Folder::new();
+    let mut limited = folder.command("sh", "-c");
+    limited.args(["ulimit -n 80 && exec \"$@\"", "sh", BINARY, "serve"]);
+    let server = Server::start_on(&folder, free_port(), limited);
+    let mut established = server.client();
+    assert_eq!(established.request("POST", "/validate", &denied_review()).unwrap().status, 200);
+    let _silent: Vec<_> = (0..300).map(|_| TcpStream::connect(("127.0.0.1", server.port)).unwrap()).collect();
+    for client in [&mut server.client(), &mut established] {
+        assert_eq!(client.request("POST", "/validate", &denied_review()).unwrap().status, 200);
+    }
+    assert_eq!(server.admin("/healthz").unwrap().status, 200);
+}
