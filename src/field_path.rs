@@ -19,7 +19,10 @@ pub struct FieldPath(Vec<Step>);
 impl FieldPath {
     /// The path through these keys.
     pub fn of(keys: &[&'static str]) -> Self {
-        Self(keys.iter().map(|key| Step::Key(Cow::Borrowed(key))).collect())
+        // Most paths grow from here, and few past this length.
+        let mut steps = Vec::with_capacity(if keys.is_empty() { 0 } else { 8 });
+        steps.extend(keys.iter().map(|key| Step::Key(Cow::Borrowed(key))));
+        Self(steps)
     }
 
     #[must_use]

@@ -135,5 +135,6 @@ fn add_to_pod(document: &mut Value, path: &FieldPath, additions: Vec<Addition>) 
             *part = json!({});
         }
     }
-    json_patch::patch_unsafe(pod, &engine::json_patch(additions)).ok()
+    let patch: json_patch::Patch = serde_json::from_slice(&engine::json_patch(&additions)).ok()?;
+    json_patch::patch_unsafe(pod, &patch).ok()
 }

@@ -1,9 +1,9 @@
 //! Changes a pod in memory and records each change, so the two cannot drift apart.
 
-use json_patch::jsonptr::{PointerBuf, Token};
-use json_patch::{AddOperation, Patch, PatchOperation};
+use std::io::Write;
+
+use json_patch::jsonptr::Token;
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::field_path::{FieldPath, Step};
 use crate::scheduling::{
@@ -13,20 +13,38 @@ use crate::scheduling::{
 /// Sets a key, or inserts into a list. The parent always exists, as JSON Patch demands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Addition {
-    pub path: FieldPath,
-    pub value: Value,
+    path: FieldPath,
+    /// Already JSON: building a tree first would cost a fifth of a review.
+    value: Vec<u8>,
 }
 
-/// The additions as RFC 6902 operations.
-pub fn json_patch(additions: Vec<Addition>) -> Patch {
-    let operation = |Addition { path, value }| {
-        let tokens = path.steps().iter().map(|step| match step {
-            Step::Key(key) => Token::new(key.as_ref()),
-            Step::Index(index) => Token::from(*index),
+/// The additions as an RFC 6902 document.
+pub fn json_patch(additions: &[Addition]) -> Vec<u8> {
+    let mut patch = Vec::with_capacity(1024);
+    patch.push(b'[');
+    for Addition { path, value } in additions {
+        patch.extend_from_slice(if patch.len() == 1 {
+            br#"{"op":"add","path":""#
+        } else {
+            br#",{"op":"add","path":""#
         });
-        PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(tokens), value })
-    };
-    Patch(additions.into_iter().map(operation).collect())
+        for step in path.steps() {
+            patch.push(b'/');
+            match step {
+                // These keys are this file's own constants, so none needs JSON's escapes.
+                Step::Key(key) => patch.extend_from_slice(Token::new(key.as_ref()).encoded().as_bytes()),
+                Step::Index(index) => _ = write!(patch, "{index}"),
+            }
+        }
+        [br#"","value":"#, &value[..], b"}"].into_iter().for_each(|part| patch.extend_from_slice(part));
+    }
+    patch.push(b']');
+    patch
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    // Serialising fails only for maps with non-string keys, and these types have none.
+    serde_json::to_vec(value).unwrap_or_default()
 }
 
 pub(super) struct Patcher<'a> {
@@ -62,7 +80,7 @@ impl<'a> Patcher<'a> {
         let required = NodeSelector { terms: vec![Term::of(requirements)] };
         self.add_to_node_affinity(Addition {
             path: node_affinity_path().key(NodeAffinity::REQUIRED),
-            value: json!(required),
+            value: json(&required),
         });
         node_affinity(self.pod).required = Some(required);
     }
@@ -84,7 +102,7 @@ impl<'a> Patcher<'a> {
             return;
         }
         let addition =
-            Addition { path: FieldPath::of(&["metadata", "annotations", POOLS_ANNOTATION]), value: json!(pools) };
+            Addition { path: FieldPath::of(&["metadata", "annotations", POOLS_ANNOTATION]), value: json(&pools) };
         self.additions.push(with_parents(addition, usize::from(!annotations.has_any)));
         (annotations.has_any, annotations.pools) = (true, Some(pools));
     }
@@ -109,9 +127,9 @@ fn insert<T: Clone + Serialize>(list: &mut Vec<T>, path: FieldPath, position: us
     let position = position.min(list.len());
     list.insert(position, entry.clone());
     if list.len() == 1 {
-        Addition { path, value: json!(list) }
+        Addition { path, value: json(list) }
     } else {
-        Addition { path: path.index(position), value: json!(entry) }
+        Addition { path: path.index(position), value: json(entry) }
     }
 }
 
@@ -122,8 +140,8 @@ fn with_parents(addition: Addition, missing: usize) -> Addition {
     }
     let (kept, created) = addition.path.steps().split_at(addition.path.steps().len() - missing);
     let value = created.iter().rev().fold(addition.value, |value, step| match step {
-        Step::Key(key) => Value::Object([(key.to_string(), value)].into_iter().collect()),
-        Step::Index(_) => Value::Array(vec![value]),
+        Step::Key(key) => [b"{", &json(key)[..], b":", &value, b"}"].concat(),
+        Step::Index(_) => [b"[", &value[..], b"]"].concat(),
     });
     Addition { path: kept.iter().cloned().collect(), value }
 }

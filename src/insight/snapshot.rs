@@ -114,7 +114,7 @@ impl Snapshot {
             }
             Item::Budget(budget) => _ = self.budgets.insert((budget.namespace.clone(), budget.name.clone()), budget),
             Item::Pod { pod, has_finished } => _ = self.add_pod(*pod, has_finished),
-            Item::Workload(kind, object) => _ = self.add_workload(kind, *object),
+            Item::Workload(kind, object) => _ = self.add_workload(kind, object),
         }
     }
 
@@ -127,10 +127,10 @@ impl Snapshot {
         Shape { spec: shared(&mut self.specs, &pod.spec), labels: shared(&mut self.labels, &pod.metadata.labels) }
     }
 
-    fn add_workload(&mut self, kind: &'static WorkloadKind, object: Object) -> Option<()> {
+    fn add_workload(&mut self, kind: &'static WorkloadKind, object: Box<Object>) -> Option<()> {
         let name = ObjectName::new(kind.kind, &self.kept_namespace(&object.metadata)?, &object.metadata.name);
         let controller = object.metadata.controller().cloned();
-        let template = self.shape(&kind.pod_of(object)?);
+        let template = self.shape(&*kind.pod_of(object)?);
         self.workloads.insert(name, Workload { kind, controller, template }).map(drop)
     }
 

@@ -83,14 +83,10 @@ impl WorkloadKind {
     }
 
     /// Takes the pod, or the pod template, out of an object of this kind.
-    pub fn pod_of(&self, mut object: Object) -> Option<Object> {
+    pub fn pod_of(&self, object: Box<Object>) -> Option<Box<Object>> {
         if self.is_pod() {
             return Some(object);
         }
-        let template = match object.spec.job_template.take() {
-            Some(job) => job.spec.template,
-            None => object.spec.template.or(object.template),
-        };
-        template.map(|pod| *pod)
+        object.spec.job_template.map_or(object.spec.template.or(object.template), |job| job.spec.template)
     }
 }

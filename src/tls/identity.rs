@@ -17,7 +17,9 @@ use super::issue::Summary;
     reason = "ring lacks post-quantum key exchange, which the API server does not require, and builds with a C compiler alone"
 )]
 pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The default order starts with P-384, which makes each handshake cost as much as a hundred reviews.
+    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
 }
 
 /// A certificate chain with its key.

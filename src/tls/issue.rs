@@ -2,6 +2,7 @@
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -31,7 +32,7 @@ fn params(
 }
 
 pub(super) fn authority(now: OffsetDateTime, validity: Duration) -> Result<Issued, Error> {
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     // A name of its own tells which of two overlapping CAs signed a certificate.
     let name = format!("taintgate CA {}", crate::text::fingerprint(key.public_key_raw()));
     let mut params = params(&[], name, now, validity)?;
@@ -47,7 +48,7 @@ pub(super) fn serving(
     validity: Duration,
 ) -> Result<Issued, Error> {
     let issuer = Issuer::from_ca_cert_pem(&authority.certificate, KeyPair::from_pem(&authority.key)?)?;
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut params = params(names, "taintgate".to_owned(), now, validity)?;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

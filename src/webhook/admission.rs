@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::answer::Judgement;
 use super::metrics::{Metrics, Outcome};
-use super::review::{Request, Response, to_json};
+use super::review::{Request, Response};
 use crate::cluster::Cache;
 use crate::engine::{self, Context, Injection, KnownNode, TaintAuthor};
 use crate::field_path::FieldPath;
@@ -85,8 +85,8 @@ impl Admission {
             request.is_write() && (is_node || (workload.is_some() && !policies.current.ignores(&request.namespace)));
 
         let (response, outcome) = match (phase, object, workload) {
-            (Phase::Mutate, Some(pod), Some(kind)) if is_ours && kind.is_pod() => {
-                self.mutate(&policies.current, &request, *pod, old.as_deref()).await?
+            (Phase::Mutate, Some(mut pod), Some(kind)) if is_ours && kind.is_pod() => {
+                self.mutate(&policies.current, &request, &mut pod, old.as_deref()).await?
             }
             (Phase::Validate, object, _) if is_ours => {
                 let (judgement, mode) = match (object, workload) {
@@ -101,7 +101,7 @@ impl Admission {
                         (judge_node(&policies.current, &request, &node, old.as_deref()), policies.current.mode)
                     }
                     (Some(object), Some(kind)) => {
-                        self.judge_across_a_change(&policies, &request, kind, *object, old.map(|old| *old)).await?
+                        self.judge_across_a_change(&policies, &request, kind, object, old).await?
                     }
                 };
                 judgement.answer(&request, mode, &self.metrics)
@@ -115,19 +115,19 @@ impl Admission {
         &self,
         policy: &Policy,
         request: &'r Request,
-        mut pod: Object,
+        pod: &mut Object,
         old: Option<&Object>,
     ) -> Result<(Response<'r>, Outcome), Rejection> {
         let additions = if request.is_update() {
             // In every mode: a pod that was injected under `enforce` must stay updatable under `audit`.
-            old.map(|old| engine::restore(policy, &mut pod, old)).unwrap_or_default()
+            old.map(|old| engine::restore(policy, pod, old)).unwrap_or_default()
         } else if policy.mode == Mode::Audit {
             Vec::new()
         } else {
             let labels = self.namespace_labels(policy, request).await;
-            let mut context = Context::of_request(&pod, &request.namespace, &request.user_info);
+            let mut context = Context::of_request(pod, &request.namespace, &request.user_info);
             context.namespace_labels = labels.as_ref().ok();
-            let injection = engine::inject(policy, &mut pod, &context);
+            let injection = engine::inject(policy, pod, &context);
             require_labels(&context, &labels)?;
             injection.pools.iter().for_each(|added| self.metrics.count_injection(&added.pool.name, Outcome::Patched));
             injection.additions
@@ -136,7 +136,7 @@ impl Admission {
         if additions.is_empty() {
             return Ok((response, Outcome::Allowed));
         }
-        let patch = BASE64_STANDARD.encode(to_json(&engine::json_patch(additions)));
+        let patch = BASE64_STANDARD.encode(engine::json_patch(&additions));
         Ok((Response { patch_type: Some("JSONPatch"), patch: Some(patch), ..response }, Outcome::Patched))
     }
 
@@ -146,8 +146,8 @@ impl Admission {
         policies: &Policies,
         request: &Request,
         kind: &WorkloadKind,
-        object: Object,
-        old: Option<Object>,
+        object: Box<Object>,
+        old: Option<Box<Object>>,
     ) -> Result<(Judgement, Mode), Rejection> {
         let second_try = policies
             .adjacent
@@ -159,7 +159,7 @@ impl Admission {
             second_try.filter(|_| judgement.denies() && policies.current.mode == Mode::Enforce)
             && (pod.metadata.annotations.pools.is_some()
                 || judgement.verdict.findings.iter().any(|finding| finding.rule == "missing-placement"))
-            && let Ok(other) = self.judge(adjacent, request, kind, pod, None).await
+            && let Ok(other) = Box::pin(self.judge(adjacent, request, kind, pod, None)).await
             && (adjacent.mode != Mode::Enforce || !other.denies())
         {
             return Ok((other, adjacent.mode));
@@ -172,8 +172,8 @@ impl Admission {
         policy: &Policy,
         request: &Request,
         kind: &WorkloadKind,
-        object: Object,
-        old: Option<Object>,
+        object: Box<Object>,
+        old: Option<Box<Object>>,
     ) -> Result<Judgement, Rejection> {
         let Some(mut pod) = kind.pod_of(object) else { return Ok(Judgement::default()) };
         let old = old.and_then(|old| kind.pod_of(old));
@@ -200,7 +200,7 @@ impl Admission {
             let mut old_context = context_of(&old);
             old_context.namespace_labels = context.namespace_labels;
             old_context.node = if old.spec.node_name == pod.spec.node_name { context.node } else { KnownNode::Missing };
-            (injection, judgement.verdict) = engine::judge_update(policy, (&mut pod, &context), (old, &old_context));
+            (injection, judgement.verdict) = engine::judge_update(policy, (&mut pod, &context), (*old, &old_context));
         } else if kind.is_pod() && policy.mode != Mode::Audit {
             judgement.verdict = engine::judge(policy, &pod, &context);
         } else {

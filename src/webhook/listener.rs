@@ -12,7 +12,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -60,7 +60,11 @@ impl Listener {
     async fn greet(self, stream: TcpStream, connection: Connection) {
         let _ = stream.set_nodelay(true);
         let Some(tls) = &self.tls else { return self.serve(stream, connection).await };
-        let handshake = self.stopped.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)));
+        // Left to itself, rustls makes a system call for every 4 KiB.
+        let handshake = self.stopped.run_until_cancelled(timeout(
+            HANDSHAKE_TIMEOUT,
+            tls.accept(BufReader::with_capacity(MAX_BUFFER / 2, stream)),
+        ));
         match connection.evicted.run_until_cancelled(handshake).await.flatten() {
             Some(Ok(Ok(stream))) => self.serve(stream, connection).await,
             Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::InvalidData => {

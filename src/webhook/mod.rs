@@ -12,6 +12,7 @@ mod registrar;
 mod review;
 mod routes;
 mod server;
+mod trim;
 
 pub use admission::{Admission, Phase, Rejection};
 pub use certificate::CertificateSource;

@@ -3,6 +3,7 @@
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::trim::without_unread_lists;
 use crate::policy::User;
 use crate::scheduling::{Object, decode};
 use crate::text::shortened;
@@ -58,7 +59,7 @@ pub(super) struct Options {
 impl Request {
     /// Reads a review. If only its objects cannot be read, it comes without them and with the reason.
     pub fn decode(body: &[u8]) -> Result<(Self, Option<String>), String> {
-        let reason = match decode_review(body) {
+        let reason = match decode_review(&without_unread_lists(body)) {
             Ok(request) => return Ok((request, None)),
             Err(reason) => reason,
         };
@@ -93,8 +94,10 @@ impl Request {
 }
 
 fn decode_review<O: DeserializeOwned>(body: &[u8]) -> Result<Request<O>, String> {
+    // Checking the encoding once spares the parser doing it for each string.
+    let text = str::from_utf8(body).map_err(|error| error.to_string())?;
     // The error can quote a value of any length.
-    let review: Review<O> = decode::bounded(|| serde_json::from_slice(body))
+    let review: Review<O> = decode::bounded(|| serde_json::from_str(text))
         .map_err(|error| shortened(&error.to_string(), 300).into_owned())?;
     if review.api_version != API_VERSION || review.kind != KIND {
         return Err(format!("its apiVersion must be {API_VERSION} and its kind {KIND}"));
@@ -149,13 +152,9 @@ impl<'a> Response<'a> {
             kind: &'a str,
             response: &'a Response<'a>,
         }
-        to_json(&Envelope { api_version: API_VERSION, kind: KIND, response: self })
+        let mut json = Vec::with_capacity(1024);
+        // Serialising fails only for maps with non-string keys, and these types have none.
+        let _ = serde_json::to_writer(&mut json, &Envelope { api_version: API_VERSION, kind: KIND, response: self });
+        json
     }
-}
-
-pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(1024);
-    // Serialising fails only for maps with non-string keys, and these types have none.
-    let _ = serde_json::to_writer(&mut json, value);
-    json
 }

@@ -77,7 +77,7 @@ impl<'a> Documents<'a> {
         } else {
             part.rmatch_indices(DISPUTED_BREAKS).map(|(at, _)| span.start + at).collect()
         };
-        let parser = Parser::new_from_str(part);
+        let parser = Parser::new_from_str_with_options(part, granit_parser::options! { emit_comments: false });
         Self {
             text,
             offset: span.start,

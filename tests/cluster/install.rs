@@ -20,7 +20,10 @@ fn installs_in_audit_mode_registers_itself_and_cannot_lock_up_the_cluster() {
     cluster.add_nodes(&[("plain", "")]);
     wait_until("the chart's own pods are scheduled", || cluster.nodes_of("taintgate", 2) == ["plain"; 2]);
     assert_eq!(
-        cluster.kubectl("label namespace taintgate pod-security.kubernetes.io/enforce=restricted").ok().stderr,
+        cluster
+            .kubectl("label --dry-run=server namespace taintgate pod-security.kubernetes.io/enforce=restricted")
+            .ok()
+            .stderr,
         ""
     );
 
