@@ -198,7 +198,6 @@ spec:
             - --service=taintgate
             - --policy=/etc/taintgate/policy/policy.yaml
             - --policy-configmap=taintgate
-            - --mode=audit
             - --register=taintgate
             - --tls-secret=taintgate
           ports:

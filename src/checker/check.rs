@@ -19,7 +19,7 @@ pub fn check(policy: &Policy, options: &Options, fixes: bool) -> Report {
         report.notes = fix::fix_all(&scanner, &task, &mut files);
     }
     scanner.summarise(&files, &mut report);
-    if policy.taints.is_empty() && files.iter().any(|file| file.output.has_unknown_keys) {
+    if policy.taints.is_empty() && files.iter().any(|file| file.output.has_keys) {
         report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. Give --policy FILE with pools or knownTaints".to_owned());
     }
     if options.namespace.is_none() && files.iter().any(|file| file.output.hinges_on_assumed_namespace) {
@@ -39,7 +39,7 @@ pub(super) struct Check {
 pub(super) struct Checked {
     records: Vec<Record>,
     pub corrections: Vec<Edit>,
-    has_unknown_keys: bool,
+    has_keys: bool,
     hinges_on_assumed_namespace: bool,
 }
 
@@ -63,12 +63,12 @@ impl Task for Check {
                 match subject {
                     Subject::Pod(mut subject) => {
                         let mut keys = subject.pod.spec.tolerations.iter().map(|toleration| &toleration.key);
-                        output.has_unknown_keys |= file.policy.taints.is_empty()
-                            && keys.any(|key| !key.is_empty() && !file.policy.taints.knows(key));
+                        output.has_keys |= keys.any(|key| !key.is_empty());
                         namespace = file.namespace_of(manifest.namespace());
                         placed.extend(judge_pod(file, &mut subject, manifest.node));
                     }
                     Subject::Taints { path, taints } => {
+                        output.has_keys |= !taints.is_empty();
                         let verdict = engine::judge_taints(file.policy, &taints, &[], TaintAuthor::Person(None));
                         placed.extend(
                             verdict.within(&path).findings.into_iter().map(|finding| place(finding, manifest.node)),

@@ -6,10 +6,10 @@ use super::Options;
 use super::scan::{File, Scanner, Task};
 use crate::engine::{self, Addition, Form, Report};
 use crate::field_path::{FieldPath, Step};
-use crate::manifest::{Manifest, Subject};
+use crate::manifest::{Extent, Manifest, PodSubject, Subject};
 use crate::policy::Policy;
 use crate::text::quoted;
-use crate::yaml::{self, Edit, Node, SourceError};
+use crate::yaml::{self, Edit, Node, Source, SourceError};
 
 /// One file, before and after.
 pub struct Mutated {
@@ -24,6 +24,12 @@ pub fn mutate(policy: &Policy, options: &Options, joins_files: bool) -> (Vec<Mut
     let mut scanner = Scanner::new(policy, options);
     let files = scanner.scan_all(&Mutate, &mut report);
     scanner.summarise(&files, &mut report);
+    let unrendered = files.iter().filter(|file| file.is_template);
+    report.errors.extend(
+        unrendered.map(|file| {
+            SourceError::new(&file.input.name(), "an unrendered template would be missing from the output")
+        }),
+    );
     let is_joined = joins_files && report.files.len() > 1;
     let mut mutated = Vec::new();
     for mut file in files.into_iter().filter(|file| file.objects > 0) {
@@ -83,43 +89,66 @@ impl Task for Mutate {
         {
             output.separators.push(Edit { span: end..root.span.start, text: "\n---\n".to_owned() });
         }
+        // An object that shares nothing is edited alone, so that a long List is never held twice.
+        let is_shared = root.is_shared();
         let mut pods = Vec::new();
         for (manifest, subjects) in objects {
+            let prefix = if is_shared { &manifest.path } else { &FieldPath::default() };
             for subject in subjects {
                 let Subject::Pod(mut subject) = subject else { continue };
-                let is_readable = subject.flaws.is_empty();
-                let additions = file.with_context(&mut subject, |pod, context| {
-                    if is_readable && context.form != Form::Patch {
-                        engine::inject(file.policy, pod, context).additions
-                    } else {
-                        Vec::new()
-                    }
-                });
-                if !additions.is_empty() {
-                    pods.push((manifest.path.join(&subject.path), additions));
-                }
+                let additions = output.inject(file, &manifest, &mut subject);
+                pods.extend((!additions.is_empty()).then(|| (prefix.join(&subject.path), additions)));
+            }
+            if !is_shared {
+                output.edit(source, manifest.node, std::mem::take(&mut pods));
             }
         }
-        if pods.is_empty() {
-            return;
-        }
-        let current: Value = root.decode().unwrap_or_default();
-        let mut target = current.clone();
-        if pods.into_iter().try_for_each(|(path, additions)| add_to_pod(&mut target, &path, additions)).is_none() {
-            return output.errors.push(source.locate(yaml::Error::at(
-                &root.span,
-                "this object's pod is not shaped so that it can be injected into",
-            )));
-        }
-        let (edit, has_kept_comments) = yaml::grow(&source.text, root, &current, &target);
-        if !has_kept_comments {
-            output.notes.push(source.locate(yaml::Error::at(&root.span, "a changed value is shared through an anchor, so this document was written out in full, without its comments")).to_string());
-        }
-        output.edits.push(edit);
+        output.edit(source, root, pods);
     }
 
     fn keeps_source(&self, _: &Changes) -> bool {
         true
+    }
+}
+
+impl Changes {
+    fn inject(&mut self, file: &File<'_>, manifest: &Manifest<'_, '_>, subject: &mut PodSubject) -> Vec<Addition> {
+        let (is_flawed, extent) = (!subject.flaws.is_empty(), subject.extent);
+        let at = |message: &str| file.source.locate(yaml::Error::at(&manifest.node.span, message));
+        file.with_context(subject, |pod, context| {
+            if engine::Selection::new(file.policy, pod, context).applied().next().is_none() {
+                return Vec::new();
+            }
+            if context.form == Form::Patch {
+                self.notes.extend(
+                    (extent == Extent::Patch)
+                        .then(|| at("this is only part of a workload, so it was not injected into").to_string()),
+                );
+            } else if is_flawed || pod.spec.is_invalid() {
+                self.errors.push(at(
+                    "this pod belongs to a pool but is invalid, so it cannot be injected into. See: taintgate check",
+                ));
+            } else {
+                return engine::inject(file.policy, pod, context).additions;
+            }
+            Vec::new()
+        })
+    }
+
+    /// Writes the additions to the pods at these paths under `map`.
+    fn edit(&mut self, source: &Source, map: &Node<'_>, pods: Vec<(FieldPath, Vec<Addition>)>) {
+        if pods.is_empty() {
+            return;
+        }
+        let at = |message: &str| source.locate(yaml::Error::at(&map.span, message));
+        let current: Value = map.decode().unwrap_or_default();
+        let mut target = current.clone();
+        if pods.into_iter().try_for_each(|(path, additions)| add_to_pod(&mut target, &path, additions)).is_none() {
+            return self.errors.push(at("this object's pod is not shaped so that it can be injected into"));
+        }
+        let (edit, has_kept_comments) = yaml::grow(&source.text, map, &current, &target);
+        self.notes.extend((!has_kept_comments).then(|| at("this could not be edited in place, as when an anchor shares the changed value. It was written out in full, without its comments").to_string()));
+        self.edits.push(edit);
     }
 }
 

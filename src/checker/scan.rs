@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Options;
 use crate::engine::{Context, Form, KnownNode, Report, pinned_node};
 use crate::manifest::{self, Extent, Input, Kustomizations, Manifest, PodSubject, Subject};
+use crate::manifest::{is_commented_json, is_template};
 use crate::policy::{Policy, User};
 use crate::scheduling::{Labels, NAMESPACE_NAME_LABEL, Node, Object};
 use crate::text::{counted, listed, quoted};
@@ -61,7 +62,7 @@ pub(super) struct Scanned<T> {
     pub output: T,
     pub errors: Vec<SourceError>,
     pub objects: usize,
-    is_template: bool,
+    pub is_template: bool,
     needs_inventory: bool,
     /// Namespaces whose labels were needed and not known.
     pub unlabelled_namespaces: BTreeSet<String>,
@@ -185,8 +186,10 @@ impl<'a> Scanner<'a> {
                     scanned.objects += objects.len();
                     task.document(&file, &root, objects, &mut scanned.output);
                 }
-                Err(error) if has_template_syntax(source, &error) && may_skip => scanned.is_template = true,
-                Err(error) if has_template_syntax(source, &error) => scanned.errors.push(source.locate(yaml::Error {
+                Err(error) if may_skip && scanned.objects == 0 && is_template(&source.text, &error) => {
+                    scanned.is_template = true
+                }
+                Err(error) if is_template(&source.text, &error) => scanned.errors.push(source.locate(yaml::Error {
                     message: format!("this is an unrendered template. {RENDER_HINT}"),
                     ..error
                 })),
@@ -237,23 +240,6 @@ impl<'a> Scanner<'a> {
 }
 
 const RENDER_HINT: &str = "Render first, as in: helm template CHART | taintgate check -";
-
-/// Whether the parser stumbled on or just after a line with `{{`.
-fn has_template_syntax(source: &Source, error: &yaml::Error) -> bool {
-    let at = source.text.floor_char_boundary(error.span.as_ref().map_or(0, |span| span.start));
-    let line_end = source.text[at..].find('\n').map_or(source.text.len(), |end| at + end);
-    let is_unquoted_action = |line: &str| {
-        line.split_once("{{").is_some_and(|(before, after)| after.contains("}}") && !before.contains(['"', '\'', '#']))
-    };
-    source.text[..line_end].lines().rev().filter(|line| !line.trim().is_empty()).take(2).any(is_unquoted_action)
-}
-
-/// Editors' settings, such as tsconfig.json.
-fn is_commented_json(source: &Source) -> bool {
-    source.name.ends_with(".json")
-        && !source.text.contains("apiVersion")
-        && (source.text.contains("//") || source.text.contains("/*"))
-}
 
 impl Inventory {
     fn note(&mut self, manifest: &Manifest<'_, '_>) -> Result<(), yaml::Error> {

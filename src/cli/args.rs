@@ -47,6 +47,7 @@ impl Installation {
             file: file.map(Path::to_owned),
             config_map: None,
             mode: self.mode,
+            config_map_mode: None,
             own_namespace: self.namespace.clone(),
             has_cluster: true,
         }

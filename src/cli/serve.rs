@@ -65,7 +65,7 @@ pub(super) struct Args {
     #[arg(long, env = "TAINTGATE_KUBECONFIG", value_name = "FILE", help_heading = "Cluster")]
     kubeconfig: Option<PathBuf>,
     /// Watch them with the pod's own service account, unless --kubeconfig is given
-    #[arg(long, env = "TAINTGATE_IN_CLUSTER", help_heading = "Cluster")]
+    #[arg(long, env = "TAINTGATE_IN_CLUSTER", value_parser = clap::builder::BoolishValueParser::new(), help_heading = "Cluster")]
     in_cluster: bool,
     /// Fill in the two webhook configurations of this name once serving
     #[arg(long, env = "TAINTGATE_REGISTER", value_name = "NAME", help_heading = "Cluster")]

@@ -59,7 +59,7 @@ pub(super) fn run(
     };
     let policy = load_policy(policy_file)?;
     let scope = Scope {
-        kinds: &["Pod", "DaemonSet"],
+        kinds: Scope::ALL_KINDS,
         needs_namespace_labels: policy.reads_namespace_labels,
         needs_budgets: true,
         ..Scope::default()

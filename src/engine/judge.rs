@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::case::Case;
+use super::case::{Case, pool_label_path};
 use super::context::direct_sender;
 use super::rules::{Check, RULES, Rule};
 use super::{Context, Finding, Form, Injection, Verdict, inject};
@@ -50,9 +50,12 @@ pub fn judge_update<'p>(
     let (_, old_findings) = findings_of(&mut old, old_context);
     let old_facts: FxHashSet<_> =
         old_findings.iter().flat_map(|old| old.facts.iter().map(|fact| (old.rule, fact))).collect();
+    // Nothing is injected into a stored pod, so a label cannot move it. Quarantine and failover rely on relabelling.
+    let is_relabelled = context.form == Form::Pod && pod.spec == old.spec;
     let settle = |mut finding: Finding| {
         if !finding.facts.iter().all(|fact| old_facts.contains(&(finding.rule, fact))) {
-            return Some(finding);
+            let is_harmless = is_relabelled && finding.path != pool_label_path();
+            return Some(finding.only_warning_if(is_harmless));
         }
         if finding.severity == Severity::Deny {
             finding.severity = Severity::Warn;

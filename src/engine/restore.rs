@@ -4,7 +4,7 @@
 
 use super::patch::{Addition, Patcher};
 use crate::policy::{Policy, Pool};
-use crate::scheduling::{NOT_READY, Object, Requirement, Toleration, UNREACHABLE};
+use crate::scheduling::{NOT_READY, Object, Preference, Requirement, Toleration, UNREACHABLE, built_in};
 
 /// Restores into `pod` the entries of `old` that came from the pools named in its annotation.
 pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition> {
@@ -21,12 +21,13 @@ pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition>
     if let Some(pool) = pools.iter().find(|pool| pool.is_required()) {
         restore_requirements(&mut patcher, old, &pool.requirements);
     }
-    let injected: Vec<_> = pools.iter().filter_map(|pool| pool.preference()).collect();
-    for (position, preference) in old.spec.preferences().iter().enumerate() {
-        if injected.contains(preference)
-            && !patcher.pod.spec.preferences().iter().any(|own| own.preference == preference.preference)
-        {
-            patcher.insert_preference(position, preference);
+    let stored_at =
+        |injected: Preference| Some((old.spec.preferences().iter().position(|stored| *stored == injected)?, injected));
+    let mut injected: Vec<_> = pools.iter().filter_map(|pool| stored_at(pool.preference()?)).collect();
+    injected.sort_by_key(|(position, _)| *position);
+    for (position, preference) in injected {
+        if !patcher.pod.spec.preferences().iter().any(|own| own.preference == preference.preference) {
+            patcher.insert_preference(position, &preference);
         }
     }
     if !patcher.additions.is_empty() && patcher.pod.metadata.annotations.pools.is_none() {
@@ -37,8 +38,10 @@ pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition>
 
 fn restore_tolerations(patcher: &mut Patcher<'_>, old: &Object, pools: &[&Pool]) {
     // The API server appends its two defaults before we are called, so all before them is the author's.
-    let is_default = |toleration: &Toleration| [NOT_READY, UNREACHABLE].contains(&toleration.key.as_str());
-    let after_defaults = &old.spec.tolerations[old.spec.tolerations.iter().position(is_default).unwrap_or(0)..];
+    let stored = &old.spec.tolerations;
+    let defaults = [NOT_READY, UNREACHABLE].map(built_in::default_toleration);
+    let first_default = stored.iter().position(|toleration| defaults.contains(toleration));
+    let after_defaults = &stored[first_default.unwrap_or(0)..];
     let is_same = |a: &Toleration, b: &Toleration| {
         (&a.key, &a.operator, &a.value, &a.effect) == (&b.key, &b.operator, &b.value, &b.effect)
     };

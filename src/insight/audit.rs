@@ -9,7 +9,7 @@ use super::snapshot::{Pod, Shape};
 use super::{Error, Snapshot};
 use crate::engine::{self, Context, Finding, ObjectName, Record, Report, TaintAuthor, Verdict};
 use crate::field_path::FieldPath;
-use crate::policy::{Policy, Pool, PoolId, Severity};
+use crate::policy::{Policy, PoolId, Severity};
 use crate::scheduling::{Labels, Node, Object};
 use crate::text::{counted, listed, quoted};
 use crate::yaml::SourceError;
@@ -268,7 +268,8 @@ impl<'a> Auditor<'a> {
             );
         }
         for pool in &policy.pools {
-            let possible: Vec<_> = snapshot.node_pools.values().map(|maker| node_for(maker, pool)).collect();
+            let possible: Vec<_> =
+                snapshot.node_pools.values().map(|maker| maker.node_meeting(&pool.requirements)).collect();
             let nodes: Vec<_> = self.members[pool.id].iter().copied().chain(&possible).collect();
             let name = ObjectName::new("Pool", "", &pool.name);
             self.audit.report.findings.extend(
@@ -319,17 +320,4 @@ impl<'a> Auditor<'a> {
         }
         audit
     }
-}
-
-/// The node that a NodePool would make for one of the pool's pods, as far as its requirements let it.
-fn node_for(maker: &NodePool, pool: &Pool) -> Node {
-    let mut node = maker.node.clone();
-    for wanted in &pool.requirements {
-        let open = maker.requirements.iter().find(|own| own.key == wanted.key);
-        let choice = open.and_then(|own| {
-            wanted.values.iter().chain(&own.values).find(|value| own.admits(Some(value)) && wanted.admits(Some(value)))
-        });
-        node.labels.extend(choice.map(|value| (wanted.key.clone(), value.clone())));
-    }
-    node
 }

@@ -30,8 +30,16 @@ pub struct Blocker {
     pub is_authors: bool,
 }
 
-/// `pool` is the one whose taints the node carries, and whether the pod may use it.
-pub(super) fn blockers(policy: &Policy, spec: &Spec, node: &Node, pool: Option<(&Pool, bool)>) -> Vec<Blocker> {
+/// How a pod could get onto a pool.
+#[derive(Clone, Copy)]
+pub(super) enum Way {
+    Label,
+    Toleration,
+    None,
+}
+
+/// `pool` is the one whose taints the node carries.
+pub(super) fn blockers(policy: &Policy, spec: &Spec, node: &Node, pool: Option<(&Pool, Way)>) -> Vec<Blocker> {
     let is_pinned = !spec.node_name.is_empty();
     if is_pinned && spec.node_name != node.name {
         return vec![Blocker {
@@ -69,7 +77,7 @@ fn is_typo(a: &str, b: &str) -> bool {
     a != b && (suggests(a, b) || suggests(b, a))
 }
 
-fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Pool, bool)>) -> Blocker {
+fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Pool, Way)>) -> Blocker {
     let near = spec
         .tolerations
         .iter()
@@ -79,7 +87,7 @@ fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Poo
     let pool = pool.filter(|(pool, _)| pool.taints.iter().any(|own| own.toleration.tolerates(taint)));
     let is_transient = catalog::find(&taint.key).is_some_and(catalog::WellKnown::is_transient);
     let (fix, is_authors) = match (pool, &near) {
-        (Some((pool, false)), _) => (
+        (Some((pool, Way::None)), _) => (
             format!(
                 "The pool {} is reserved: have an administrator add this workload to its allow list.",
                 quoted(&pool.name)
@@ -96,8 +104,10 @@ fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Poo
             false,
         ),
         (_, Some((_, _, fix))) => (fix.clone(), true),
-        (Some((pool, true)), None) => (format!("Label the pod {POOL_LABEL}: {}, and recreate it.", pool.name), true),
-        (None, None) => (
+        (Some((pool, Way::Label)), None) => {
+            (format!("Label the pod {POOL_LABEL}: {}, and recreate it.", pool.name), true)
+        }
+        _ => (
             format!("Add the toleration {}.", crate::yaml::to_flow(&serde_json::json!(Toleration::exactly(taint)))),
             true,
         ),
@@ -126,10 +136,12 @@ fn near_miss(index: usize, toleration: &Toleration, taint: &Taint) -> Option<(us
         format!("the {field} {}{}", quoted(written), if *field == "key" { " (spelling)" } else { "" })
     });
     let wanted = wrong.iter().map(|(field, _, right, _)| format!("its {field} to {}", quoted(right)));
+    let loses_seconds = toleration.toleration_seconds.is_some() && taint.effect != Effect::NoExecute;
+    let seconds = if loses_seconds { ", and remove its tolerationSeconds" } else { "" };
     Some((
         wrong.len(),
         format!("tolerations[{index}] has {}", listed(has)),
-        format!("In tolerations[{index}], change {}.", listed(wanted)),
+        format!("In tolerations[{index}], change {}{seconds}.", listed(wanted)),
     ))
 }
 

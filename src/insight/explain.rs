@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::blockers::blockers;
 pub use super::blockers::{Blocker, Obstacle};
+use super::blockers::{Way, blockers};
+pub use super::target::Target;
 use super::{Error, Snapshot};
-use crate::engine::{self, Context, Form, ObjectName, Reason, Record, Selection};
-use crate::field_path::FieldPath;
-use crate::manifest::{self, Extent, Subject};
-use crate::policy::{Mode, POOL_LABEL, Policy, Severity};
-use crate::scheduling::{Node, Object, WorkloadKind, built_in};
+use crate::engine::{self, Context, ObjectName, Reason, Record, Selection};
+use crate::policy::{Mode, POOL_LABEL, Policy, Pool, Severity};
+use crate::scheduling::{Node, Object, built_in};
 use crate::text::{listed, quoted};
-use crate::yaml::{self, Source};
 
 const LIMITS: &str = "Only taints, nodeSelector and node affinity were considered. Resources, volumes, ports, pod affinity and topology spread are outside this view.";
 
@@ -59,106 +57,6 @@ pub struct NodeGroup {
     pub blockers: Vec<Blocker>,
 }
 
-/// A pod or a template to explain.
-pub struct Target {
-    name: ObjectName,
-    pod: Object,
-    path: FieldPath,
-    /// `None` for a stored pod, which is explained as it is.
-    controller: Option<(Form, String)>,
-    bound_to: Option<String>,
-}
-
-impl Target {
-    pub fn stored(
-        snapshot: &Snapshot,
-        kind: &WorkloadKind,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Self, Error> {
-        let is_wanted = |own_namespace: &str, own_name: &str| {
-            own_name == name && namespace.is_none_or(|wanted| wanted == own_namespace)
-        };
-        let path = FieldPath::of(kind.pod_path);
-        let pods =
-            snapshot.pods.iter().filter(|((namespace, name), _)| kind.is_pod() && is_wanted(namespace, name)).map(
-                |((namespace, name), pod)| Self {
-                    name: ObjectName::new("Pod", namespace, name),
-                    pod: pod.to_object(),
-                    path: path.clone(),
-                    controller: None,
-                    bound_to: Some(pod.node.clone()).filter(|node| !node.is_empty()),
-                },
-            );
-        let workloads = snapshot
-            .workloads
-            .iter()
-            .filter(|(own, _)| own.kind == kind.kind && is_wanted(&own.namespace, &own.name))
-            .map(|(name, workload)| Self {
-                name: name.clone(),
-                pod: workload.template.to_object(),
-                path: path.clone(),
-                controller: Some((Form::Template, kind.controller.to_owned())),
-                bound_to: None,
-            });
-        let mut found: Vec<_> = pods.chain(workloads).collect();
-        if found.len() > 1 {
-            return Err(Error::Other(format!(
-                "{} {} is in the namespaces {}: choose one with -n",
-                kind.kind,
-                quoted(name),
-                listed(found.iter().map(|target| quoted(&target.name.namespace)))
-            )));
-        }
-        let place = namespace.map_or("the input".to_owned(), |namespace| format!("the namespace {namespace}"));
-        found.pop().ok_or_else(|| {
-            Error::Other(format!(
-                "there is no {} {} in {place}. Check the name, and give the namespace with -n",
-                kind.kind,
-                quoted(name)
-            ))
-        })
-    }
-
-    /// Every pod and pod template in a manifest.
-    pub fn written(source: &Source, default_namespace: &str) -> Result<Vec<Self>, Error> {
-        let mut targets = Vec::new();
-        for document in yaml::documents(&source.text) {
-            let document = document.map_err(|error| source.locate(error))?;
-            for found in manifest::manifests(&document) {
-                let found = found.map_err(|error| source.locate(error))?;
-                for subject in manifest::subjects(&found).map_err(|error| source.locate(error))? {
-                    let Subject::Pod(subject) = subject else { continue };
-                    if let Some(flaw) = subject.flaws.first() {
-                        return Err(source
-                            .locate(yaml::Error::at(&flaw.span, format!("{} {} {}", flaw.path, flaw.problem, flaw.fix)))
-                            .into());
-                    }
-                    let name = ObjectName::new(
-                        found.kind,
-                        subject.namespace.as_deref().unwrap_or(default_namespace),
-                        found.name(),
-                    );
-                    let form = if subject.extent == Extent::Pod { Form::Pod } else { Form::Template };
-                    let target = Self {
-                        name,
-                        pod: subject.pod,
-                        path: subject.path,
-                        controller: Some((form, subject.controller)),
-                        bound_to: None,
-                    };
-                    targets.extend((subject.extent != Extent::Tolerations).then_some(target));
-                }
-            }
-        }
-        if targets.is_empty() {
-            Err(yaml::SourceError::new(&source.name, "holds no pod and no pod template").into())
-        } else {
-            Ok(targets)
-        }
-    }
-}
-
 pub fn explain(
     policy: &Policy,
     snapshot: &Snapshot,
@@ -194,8 +92,10 @@ pub fn explain(
             _ => format!("In audit mode nothing is injected. In enforce mode it would get {changes}."),
         });
     }
-    let would_recreating_help =
-        !changes.is_empty() && is_stored && snapshot.nodes.values().any(|node| injected.spec.fits(node));
+    let would_injection_help = !changes.is_empty()
+        && !is_injected
+        && !context.is_daemon()
+        && snapshot.nodes.values().any(|node| injected.spec.fits(node));
     if is_injected {
         pod = injected;
     }
@@ -214,7 +114,7 @@ pub fn explain(
         let makers = snapshot
             .node_pools
             .values()
-            .filter(|maker| pod.spec.fits(&maker.node))
+            .filter(|maker| maker.could_run(&pod.spec))
             .map(|maker| quoted(&maker.node.name));
         notes.extend(
             Some(listed(makers))
@@ -224,7 +124,9 @@ pub fn explain(
     }
     notes.push(LIMITS.to_owned());
     let smallest_fix = match blocked.first().filter(|_| nodes.is_empty() && bound_to.is_none()) {
-        Some(_) if would_recreating_help => Some("Recreate the pod while the webhook injects.".to_owned()),
+        Some(_) if would_injection_help => {
+            Some("Create the pod anew while the webhook is in enforce or warn mode, so that it is injected.".to_owned())
+        }
         nearest => nearest.map(NodeGroup::fix),
     };
     let findings =
@@ -268,9 +170,19 @@ fn group_nodes(
 ) -> (Vec<String>, Vec<NodeGroup>) {
     let mut groups = BTreeMap::<_, Vec<String>>::new();
     let pool_of = |node: &Node| policy.pools_tainting(node).into_iter().min_by_key(|pool| !pool.claims(node));
+    let is_ignored = policy.ignores(context.namespace);
+    let way_into = |pool: &Pool| {
+        let would_label_help =
+            policy.mode != Mode::Audit && !context.is_daemon() && !pod.metadata.labels.contains_key(POOL_LABEL);
+        match (is_ignored, engine::may_use(pool, pod, context)) {
+            (false, false) => Way::None,
+            (false, true) if would_label_help => Way::Label,
+            _ => Way::Toleration,
+        }
+    };
     for node in snapshot.nodes.values() {
         let pool = pool_of(node);
-        let blockers = blockers(policy, &pod.spec, node, pool.map(|pool| (pool, engine::may_use(pool, pod, context))));
+        let blockers = blockers(policy, &pod.spec, node, pool.map(|pool| (pool, way_into(pool))));
         groups
             .entry((pool.filter(|_| !blockers.is_empty()).map(|pool| pool.name.clone()), blockers))
             .or_default()

@@ -50,6 +50,31 @@ pub(super) struct NodePool {
     pub startup_taints: Vec<Taint>,
 }
 
+impl NodePool {
+    /// The node that it would make for a pod with these requirements, as far as its own let it.
+    pub fn node_meeting(&self, requirements: &[Requirement]) -> Node {
+        let mut node = self.node.clone();
+        for wanted in requirements {
+            let open = self.requirements.iter().find(|own| own.key == wanted.key);
+            let choice = open.and_then(|own| {
+                wanted
+                    .values
+                    .iter()
+                    .chain(&own.values)
+                    .find(|value| own.admits(Some(value)) && wanted.admits(Some(value)))
+            });
+            node.labels.extend(choice.map(|value| (wanted.key.clone(), value.clone())));
+        }
+        node
+    }
+
+    pub fn could_run(&self, spec: &Spec) -> bool {
+        let selector: Vec<_> = Requirement::from_labels(&spec.node_selector).collect();
+        let terms = spec.required_terms().into_iter().flatten().map(|term| term.match_expressions.as_slice());
+        terms.chain([&[][..]]).any(|term| spec.fits(&self.node_meeting(&[&selector, term].concat())))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Budget {
     pub namespace: String,

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -118,20 +119,27 @@ pub fn read_files(
     }
     let snapshot = Mutex::new(empty_snapshot(namespace));
     for input in inputs {
-        let name = input.name();
+        let (name, has_objects) = (input.name(), AtomicBool::new(false));
         let mut chunks = Dump::new(open(&input).map_err(|error| SourceError::new(&name, error))?);
         let batches =
             std::iter::from_fn(|| Some(chunks.by_ref().take(64).collect::<Vec<_>>()).filter(|batch| !batch.is_empty()));
         batches.par_bridge().try_for_each(|batch| {
             let mut items = Vec::new();
             for chunk in batch {
-                decode_chunk(&name, chunk.map_err(|error| SourceError::new(&name, error))?, &mut items)?;
+                let chunk = chunk.map_err(|error| SourceError::new(&name, error))?;
+                has_objects.fetch_or(decode_chunk(&name, chunk, &mut items)?, Ordering::Relaxed);
             }
             progress(items.len());
             let mut snapshot = snapshot.lock().unwrap_or_else(PoisonError::into_inner);
             items.into_iter().for_each(|item| snapshot.add(item));
             Ok::<_, SourceError>(())
         })?;
+        let is_blank = || input.path.as_ref().and_then(|path| path.metadata().ok()).is_none_or(|file| file.len() == 0);
+        if !has_objects.into_inner() && (!input.is_incidental || is_blank()) {
+            return Err(
+                SourceError::new(&name, "holds no Kubernetes object. Did the command that wrote it fail?").into()
+            );
+        }
     }
     let mut snapshot = snapshot.into_inner().unwrap_or_else(PoisonError::into_inner);
     snapshot.is_saved = true;
@@ -145,7 +153,8 @@ fn open(input: &Input) -> std::io::Result<Box<dyn Read + Send>> {
     })
 }
 
-fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<(), SourceError> {
+/// Returns whether the chunk is an object or a List, even an empty one.
+fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<bool, SourceError> {
     let Chunk { text, is_json, lines_before, list_header } = chunk;
     let failure = |at: Position, message: &str| SourceError {
         position: Some(Position { line: lines_before + at.line, ..at }),
@@ -161,8 +170,9 @@ fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<(), S
         items.extend(Item::decode(Raw::Json(&text), implied).map_err(|reason| {
             failure(Position { line: 1, column: 1 }, &format!("in the object that starts here: {reason}"))
         })?);
-        return Ok(());
+        return Ok(true);
     }
+    let mut has_objects = list_header.is_some();
     let source = Source::decode(file, text);
     let locate = |error: yaml::Error| failure(source.position(error.span.map_or(0, |span| span.start)), &error.message);
     let mut add = |node: &yaml::Node<'_>, implied: &dyn Fn() -> TypeName| {
@@ -176,10 +186,11 @@ fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<(), S
             document.list().unwrap_or_default().iter().try_for_each(|item| add(item, &implied))?;
             continue;
         }
+        has_objects |= document.get("kind").is_some();
         for found in manifest::manifests(&document) {
             let found = found.map_err(locate)?;
             add(found.node, &|| TypeName { api_version: format!("{}/v1", found.group), kind: found.kind.to_owned() })?;
         }
     }
-    Ok(())
+    Ok(has_objects)
 }

@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod blockers;
+mod eviction;
 pub mod explain;
 mod infer_pools;
 pub mod init;
@@ -9,6 +10,8 @@ mod item;
 mod load;
 pub mod simulate;
 mod snapshot;
+mod taint_change;
+mod target;
 
 pub use load::{Scope, read_cluster, read_files};
 pub use snapshot::Snapshot;

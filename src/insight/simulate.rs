@@ -1,55 +1,17 @@
 //! What adding or removing taints would do, before it is done.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::str::FromStr;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::eviction::{Fate, Fleet, fate};
 use super::snapshot::Pod;
+pub use super::taint_change::{Change, Nodes};
+use super::taint_change::{added, changed_nodes};
 use super::{Error, Snapshot};
 use crate::engine::{self, Context, ObjectName, TaintAuthor};
 use crate::policy::{Mode, Policy};
-use crate::scheduling::{Effect, Node, Requirement, Spec, Taint, TaintSpelling, built_in};
-use crate::text::{listed, nearest, quoted};
-
-/// One argument of `kubectl taint`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
-    Add(Taint),
-    /// By key, and by effect if one is given. kubectl ignores the value.
-    Remove(String, Option<Effect>),
-}
-
-impl FromStr for Change {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let spelling = TaintSpelling::split(text.strip_suffix('-').unwrap_or(text))?;
-        spelling.check_syntax()?;
-        if text.ends_with('-') {
-            Ok(Self::Remove(spelling.key.to_owned(), spelling.effect))
-        } else {
-            spelling.to_taint().map(Self::Add)
-        }
-    }
-}
-
-impl Change {
-    /// Whether this overwrites or removes the taint.
-    fn displaces(&self, taint: &Taint) -> bool {
-        match self {
-            Self::Add(new) => (&new.key, new.effect) == (&taint.key, taint.effect),
-            Self::Remove(key, effect) => *key == taint.key && effect.is_none_or(|effect| effect == taint.effect),
-        }
-    }
-}
-
-/// Which nodes to change.
-pub enum Nodes {
-    Named(Vec<String>),
-    Selected(Vec<Requirement>),
-}
+use crate::scheduling::{Node, Spec, built_in};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -110,63 +72,6 @@ pub struct LostNodes {
     pub evicted: bool,
 }
 
-/// When the taint eviction controller deletes a pod.
-#[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    Stays,
-    After(i64),
-    /// Some taint is not tolerated at all, which overrides a timer that is already running.
-    AtOnce,
-}
-
-fn fate(spec: &Spec, taints: &[Taint]) -> Fate {
-    // The first toleration that matches a taint decides, even if a later one is more generous.
-    let used = taints
-        .iter()
-        .filter(|taint| taint.effect == Effect::NoExecute)
-        .map(|taint| spec.tolerations.iter().find(|toleration| toleration.tolerates(taint)));
-    match used.collect::<Option<Vec<_>>>() {
-        None => Fate::AtOnce,
-        Some(used) => used
-            .iter()
-            .filter_map(|toleration| toleration.toleration_seconds)
-            .min()
-            .map_or(Fate::Stays, |seconds| Fate::After(seconds.max(0))),
-    }
-}
-
-/// A set of nodes that can be asked whether a pod can go to one and stay.
-struct Fleet<'a> {
-    by_taints: BTreeMap<&'a [Taint], Vec<&'a Node>>,
-    answers: HashMap<Spec, bool>,
-}
-
-impl<'a> Fleet<'a> {
-    fn new(nodes: impl Iterator<Item = &'a Node>) -> Self {
-        let mut by_taints = BTreeMap::<_, Vec<_>>::new();
-        nodes.for_each(|node| by_taints.entry(node.taints.as_slice()).or_default().push(node));
-        Self { by_taints, answers: HashMap::new() }
-    }
-
-    fn has_room_for(&mut self, spec: &Spec) -> bool {
-        // Only these decide, and far fewer pods differ in them than in all they hold.
-        let placement = Spec {
-            tolerations: spec.tolerations.clone(),
-            node_selector: spec.node_selector.clone(),
-            affinity: spec.affinity.clone(),
-            ..Spec::default()
-        };
-        let open = self
-            .by_taints
-            .iter()
-            .filter(|(taints, _)| spec.blocking(taints).next().is_none() && fate(spec, taints) == Fate::Stays);
-        *self
-            .answers
-            .entry(placement)
-            .or_insert_with(|| open.flat_map(|(_, nodes)| nodes).any(|node| spec.selects(node)))
-    }
-}
-
 pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[Change]) -> Result<Simulation, Error> {
     snapshot.require_nodes()?;
     if snapshot.is_saved && snapshot.pods.is_empty() {
@@ -209,7 +114,11 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
         };
         let is_stranded = pod.is_active() && !pod.is_daemon() && !pod.is_mirror && {
             let next = replacement(policy, snapshot, &key.0, pod)?;
-            !after.has_room_for(&next) && (delay.is_some() || before.has_room_for(&next))
+            // `nodeName` in the template sends every replacement back here, whatever NoSchedule says.
+            match snapshot.workloads.get(&snapshot.owner_of(key, pod)) {
+                Some(workload) if workload.template.spec.node_name == pod.node => delay.is_some(),
+                _ => !after.has_room_for(&next) && (delay.is_some() || before.has_room_for(&next)),
+            }
         };
         simulation.stranded.extend(is_stranded.then(name));
         if let Some(after_seconds) = delay {
@@ -239,54 +148,6 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
     Ok(simulation)
 }
 
-fn changed_nodes<'a>(
-    snapshot: &'a Snapshot,
-    nodes: &Nodes,
-    changes: &[Change],
-) -> Result<BTreeMap<&'a str, Node>, Error> {
-    let missing = |name: &String| {
-        let hint = nearest(name, snapshot.nodes.keys().map(String::as_str))
-            .map(|(near, _)| format!(" Did you mean {}?", quoted(near)));
-        Error::Other(format!("there is no node {}.{}", quoted(name), hint.unwrap_or_default()))
-    };
-    let chosen: Vec<&Node> = match nodes {
-        Nodes::Named(names) => {
-            names.iter().map(|name| snapshot.nodes.get(name).ok_or_else(|| missing(name))).collect::<Result<_, _>>()?
-        }
-        Nodes::Selected(selector) => snapshot
-            .nodes
-            .values()
-            .filter(|node| selector.iter().all(|requirement| requirement.matches(&node.labels)))
-            .collect(),
-    };
-    if chosen.is_empty() {
-        return Err(Error::Other(
-            "the selector matches no node. See their labels with: kubectl get nodes --show-labels".to_owned(),
-        ));
-    }
-    for change in changes {
-        if let Change::Remove(key, _) = change
-            && !chosen.iter().flat_map(|node| &node.taints).any(|taint| change.displaces(taint))
-        {
-            let present: BTreeSet<_> = chosen.iter().flat_map(|node| &node.taints).map(Taint::to_string).collect();
-            return Err(Error::Other(format!(
-                "there is no such taint {} to remove. Present: {}",
-                quoted(key),
-                if present.is_empty() { "none".to_owned() } else { listed(present) }
-            )));
-        }
-    }
-    let change = |node: &Node| {
-        let kept = node.taints.iter().filter(|taint| !changes.iter().any(|change| change.displaces(taint)));
-        Node { taints: kept.chain(added(changes)).cloned().collect(), ..node.clone() }
-    };
-    Ok(chosen.into_iter().map(|node| (node.name.as_str(), change(node))).collect())
-}
-
-fn added(changes: &[Change]) -> impl Iterator<Item = &Taint> {
-    changes.iter().filter_map(|change| if let Change::Add(taint) = change { Some(taint) } else { None })
-}
-
 /// The pod that would take this one's place, after the webhook.
 fn replacement(policy: &Policy, snapshot: &Snapshot, namespace: &str, pod: &Pod) -> Result<Spec, Error> {
     let mut object = pod.to_object();
@@ -314,7 +175,7 @@ fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> V
         }
     };
     for (name, workload) in snapshot.workloads.iter().filter(|(name, _)| name.kind == "DaemonSet") {
-        let mut spec = Arc::unwrap_or_clone(workload.template.spec.clone());
+        let mut spec = Spec::clone(&workload.template.spec);
         built_in::add_to(&mut spec, true);
         changed.keys().for_each(|node| note(name.clone(), &spec, node));
     }

@@ -77,8 +77,10 @@ fn read_toleration(
     }
     for entry in item.entries() {
         let at = || path().key(entry.key.to_string());
-        let Some(field) =
-            FIELDS.into_iter().find(|field| entry.key == *field).or_else(|| misspelling_of(&entry.key, FIELDS))
+        let Some(field) = FIELDS
+            .into_iter()
+            .find(|field| entry.key == *field)
+            .or_else(|| misspelling_of(&entry.key, FIELDS).filter(|_| entry.value.text().is_some()))
         else {
             if is_strict && !entry.key.starts_with('$') {
                 flaws.push(Flaw::new(

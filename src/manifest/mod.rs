@@ -4,6 +4,7 @@ mod dump;
 mod flaw;
 mod input;
 mod kustomize;
+mod lookalike;
 mod objects;
 mod subjects;
 
@@ -11,5 +12,6 @@ pub use dump::{Chunk, Dump};
 pub use flaw::Flaw;
 pub use input::{Input, MAX_MANIFEST_MIB, collect};
 pub use kustomize::Kustomizations;
+pub use lookalike::{is_commented_json, is_template};
 pub use objects::{Manifest, manifests};
 pub use subjects::{Extent, PodSubject, Subject, subjects};

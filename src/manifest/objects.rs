@@ -75,7 +75,7 @@ fn gather<'d, 'a>(
         let has_body = node.get("metadata").is_some() && node.get("spec").is_some();
         if list.is_some()
             || (is_workload && (has_body || node.get("items").is_some()))
-            || (has_body && node.get("apiVersion").is_some())
+            || (has_body && node.entries().any(|entry| entry.key.eq_ignore_ascii_case("apiVersion")))
         {
             found.push(Err(Error::at(&node.span, "this object needs both \"apiVersion\" and \"kind\"")));
         }

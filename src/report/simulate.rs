@@ -60,7 +60,7 @@ fn eviction_row(eviction: &Eviction) -> [String; 5] {
     let then = match (eviction.replaced, eviction.stranded) {
         (false, _) => "gone for good",
         _ if eviction.pod.owner.kind == "DaemonSet" => "not moved",
-        (true, true) => "stays Pending",
+        (true, true) => "has nowhere to stay",
         (true, false) => "replaced",
     };
     [

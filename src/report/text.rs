@@ -57,9 +57,10 @@ fn render(record: &Record, renderer: &Renderer) -> String {
     }
     let rendered = renderer.render(&[group.element(Level::HELP.message(fix))]);
     // The renderer would count the column within the excerpt, which starts mid-line in a minified file.
-    match (origin, rendered.split_once(['\0', '\u{2400}'])) {
-        (Some(origin), Some((before, after))) => {
-            format!("{before}{origin}\n{}", after.split_once('\n').map_or("", |(_, rest)| rest))
+    let (title, rest) = rendered.split_once('\n').unwrap_or((&rendered, ""));
+    match (origin, rest.split_once(['\0', '\u{2400}'])) {
+        (Some(origin), Some((arrow, after))) => {
+            format!("{title}\n{arrow}{origin}\n{}", after.split_once('\n').map_or("", |(_, rest)| rest))
         }
         _ => rendered,
     }

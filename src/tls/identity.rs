@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{CertificateError, RootCertStore, ServerConfig};
 use time::OffsetDateTime;
 
 use super::Error;
@@ -37,6 +38,41 @@ impl Identity {
         let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().map_err(|_| unreadable())?;
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| Error::NoKey)?;
         Ok(Self { key: Arc::new(CertifiedKey::from_der(chain, key, &provider())?), expires })
+    }
+
+    /// Fails if the API server would refuse this certificate, which with `failurePolicy: Fail` stops pod creation.
+    pub fn check(&self, host: Option<&str>, ca_bundle: &[String]) -> Result<(), Error> {
+        if self.expires <= OffsetDateTime::now_utc() {
+            return Err(Error::Expired(self.expires));
+        }
+        let certificate = ParsedCertificate::try_from(self.key.end_entity_cert()?)?;
+        if let Some(name) = host.and_then(|host| ServerName::try_from(host).ok()) {
+            verify_server_name(&certificate, &name).map_err(Error::Refused)?;
+        }
+        // A self-signed certificate is its own CA, which Go accepts and rustls does not.
+        let authorities: Vec<_> =
+            ca_bundle.iter().filter_map(|ca| CertificateDer::from_pem_slice(ca.as_bytes()).ok()).collect();
+        if authorities.is_empty() || authorities.contains(self.key.end_entity_cert()?) {
+            return Ok(());
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(authorities);
+        let algorithms = provider().signature_verification_algorithms.all;
+        match verify_server_cert_signed_by_trust_anchor(
+            &certificate,
+            &roots,
+            &self.key.cert[1..],
+            UnixTime::now(),
+            algorithms,
+        ) {
+            // Other objections may be ones that Go does not share.
+            Err(
+                error @ rustls::Error::InvalidCertificate(
+                    CertificateError::UnknownIssuer | CertificateError::BadSignature,
+                ),
+            ) => Err(Error::Refused(error)),
+            _ => Ok(()),
+        }
     }
 }
 

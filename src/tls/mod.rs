@@ -19,6 +19,12 @@ pub enum Error {
     NoKey,
     #[error("the certificate and the key cannot be used together: {0}")]
     Unusable(#[from] rustls::Error),
+    #[error("the certificate expired at {0}: renew it")]
+    Expired(time::OffsetDateTime),
+    #[error(
+        "the API server would refuse this certificate: {0}. Issue one for this name from the CA that --tls-ca gives"
+    )]
+    Refused(rustls::Error),
     #[error("the client CA cannot be used: {0}")]
     ClientCa(#[from] rustls::server::VerifierBuilderError),
     #[error("cannot issue a certificate: {0}")]

@@ -8,11 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::answer::Judgement;
 use super::metrics::{Metrics, Outcome};
 use super::review::{Request, Response};
-use crate::cluster::Cache;
+use crate::cluster::{self, Cache};
 use crate::engine::{self, Context, Injection, KnownNode, TaintAuthor};
 use crate::field_path::FieldPath;
 use crate::policy::{Mode, Policy};
-use crate::scheduling::{Labels, Object, WorkloadKind};
+use crate::scheduling::{Labels, Node, Object, WorkloadKind};
 use crate::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -187,19 +187,18 @@ impl Admission {
 
         let labels = self.namespace_labels(policy, request).await;
         let mut context = context_of(&pod);
-        let node = match (engine::pinned_node(&pod, &context), &self.cache) {
-            (Some(name), Some(cache)) if !policy.pools.is_empty() => cache.node(name).await,
-            _ => Ok(None),
-        };
+        let node = self.pinned_node(policy, &pod, &context).await;
         context.namespace_labels = labels.as_ref().ok();
-        context.node = node.as_ref().ok().and_then(Option::as_ref).map_or(KnownNode::Missing, KnownNode::Found);
+        context.node = known(&node);
 
         let mut judgement = Judgement::default();
         let mut injection = Injection::default();
         if let Some(old) = old {
             let mut old_context = context_of(&old);
             old_context.namespace_labels = context.namespace_labels;
-            old_context.node = if old.spec.node_name == pod.spec.node_name { context.node } else { KnownNode::Missing };
+            let has_moved = old.spec.node_name != pod.spec.node_name;
+            let old_node = if has_moved { self.pinned_node(policy, &old, &old_context).await } else { Ok(None) };
+            old_context.node = if has_moved { known(&old_node) } else { context.node };
             (injection, judgement.verdict) = engine::judge_update(policy, (&mut pod, &context), (*old, &old_context));
         } else if kind.is_pod() && policy.mode != Mode::Audit {
             judgement.verdict = engine::judge(policy, &pod, &context);
@@ -221,11 +220,30 @@ impl Admission {
         Ok(judgement)
     }
 
+    fn pinned_node<'a>(
+        &'a self,
+        policy: &Policy,
+        pod: &'a Object,
+        context: &Context<'_>,
+    ) -> impl Future<Output = FoundNode> + use<'a> {
+        let wanted = self.cache.as_ref().zip(engine::pinned_node(pod, context)).filter(|_| !policy.pools.is_empty());
+        async move {
+            let Some((cache, name)) = wanted else { return Ok(None) };
+            cache.node(name).await
+        }
+    }
+
     /// The namespace's labels, or why they are not known. That matters only if a matcher asks for them.
     async fn namespace_labels(&self, policy: &Policy, request: &Request) -> Result<Labels, Option<String>> {
         let cache = self.cache.as_ref().filter(|_| policy.reads_namespace_labels).ok_or(None)?;
         cache.namespace_labels(&request.namespace).await.map_err(|error| Some(error.to_string()))?.ok_or(None)
     }
+}
+
+type FoundNode = Result<Option<Node>, cluster::Error>;
+
+fn known(node: &FoundNode) -> KnownNode<'_> {
+    node.as_ref().ok().and_then(Option::as_ref).map_or(KnownNode::Missing, KnownNode::Found)
 }
 
 fn require_labels(context: &Context<'_>, labels: &Result<Labels, Option<String>>) -> Result<(), Rejection> {

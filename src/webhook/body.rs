@@ -13,9 +13,8 @@ const MIB: usize = 1 << 20;
 /// Go escapes `<` into six bytes, so a stored pod of 1.5 MiB can make a review of 27 MiB.
 pub(super) const MAX_BODY: usize = 32 * MIB;
 /// The largest body of each class, and the memory that the class shares. Giants cannot starve ordinary reviews.
-const CLASSES: [(usize, usize); 3] = [(64 * KIB, 64 * MIB), (2 * MIB, 16 * MIB), (MAX_BODY, 40 * MIB)];
+const CLASSES: [(usize, usize); 3] = [(64 * KIB, 64 * MIB), (2 * MIB, 24 * MIB), (MAX_BODY, 40 * MIB)];
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BodyError {
@@ -61,29 +60,35 @@ impl BodyBudget {
         timeout(READ_TIMEOUT, read).await.map_err(|_| BodyError::TooSlow)?
     }
 
+    /// Bytes are charged as they arrive, so that a client cannot hold memory by only announcing them.
     async fn collect(&self, body: &mut Body) -> Result<Admitted<'_>, BodyError> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let mut share = self.reserve(declared.unwrap_or(CLASSES[0].0)).await?;
-        let mut bytes = Vec::new();
+        let mut class = class_of(declared.unwrap_or(0))?;
+        let (mut share, mut bytes) = (self.charge(class, 0)?, Vec::new());
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame?.into_data() else { continue };
             let length = bytes.len() + chunk.len();
+            if length > CLASSES[class].0 {
+                class = class_of(length)?;
+                share = self.charge(class, bytes.len())?;
+            }
+            share.merge(self.charge(class, chunk.len())?);
             if declared == Some(chunk.len()) {
                 return Ok(Admitted { bytes: chunk, _share: share });
             }
-            if length > share.num_permits() {
-                // With no declared length, a body takes the whole of each class that it grows into.
-                share = self.reserve(CLASSES[class_of(length)?].0).await?;
+            if length > bytes.capacity() {
+                // A step for each class, since doubling would copy a giant ten times. Untouched pages cost nothing.
+                bytes.reserve_exact(
+                    CLASSES[class_of(length)?].0.min(declared.unwrap_or(MAX_BODY)).saturating_sub(bytes.len()),
+                );
             }
-            bytes.reserve_exact(share.num_permits() - bytes.len());
             bytes.extend_from_slice(&chunk);
         }
         Ok(Admitted { bytes: bytes.into(), _share: share })
     }
 
-    async fn reserve(&self, length: usize) -> Result<SemaphorePermit<'_>, BodyError> {
-        let share = self.0[class_of(length)?].acquire_many(length as u32);
-        timeout(QUEUE_TIMEOUT, share).await.ok().and_then(Result::ok).ok_or(BodyError::Busy)
+    fn charge(&self, class: usize, length: usize) -> Result<SemaphorePermit<'_>, BodyError> {
+        self.0[class].try_acquire_many(length as u32).map_err(|_| BodyError::Busy)
     }
 }
 

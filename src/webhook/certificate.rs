@@ -1,8 +1,10 @@
 //! Keeps the serving certificate current, from files or from a Secret that the replicas share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
+use arc_swap::ArcSwap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -30,6 +32,11 @@ pub enum CertificateSource {
 }
 
 pub(super) struct Certificates {
+    pub config: Arc<ArcSwap<rustls::ServerConfig>>,
+    /// The file, and its bytes that are in use.
+    client_ca: Option<(PathBuf, Option<Vec<u8>>)>,
+    /// The name under which the API server will call, if this replica is the one to tell it.
+    registered_host: Option<String>,
     source: CertificateSource,
     secret: Option<Followed<Secret>>,
     /// The CAs that the API server must trust for this replica's sake.
@@ -44,14 +51,24 @@ pub(super) struct Certificates {
 
 impl Certificates {
     /// Files must be good at the start. A Secret is waited for.
-    pub fn start(source: CertificateSource, app: &App, client: Option<&Client>) -> Result<Self, tls::Error> {
+    pub fn start(
+        source: CertificateSource,
+        client_ca: Option<PathBuf>,
+        registered_host: Option<String>,
+        app: &App,
+        client: Option<&Client>,
+    ) -> Result<Self, tls::Error> {
         let secret = match (&source, client) {
             (CertificateSource::Secret { namespace, name, .. }, Some(client)) => {
                 Some(Followed::start(Api::namespaced(client.clone(), namespace), "Secret", name))
             }
             _ => None,
         };
+        let config = Arc::new(ArcSwap::new(tls::server_config(app.identity.clone(), None)?));
         let mut certificates = Self {
+            config,
+            client_ca: client_ca.map(|path| (path, None)),
+            registered_host,
             source,
             secret,
             ca_bundle: Vec::new(),
@@ -84,14 +101,22 @@ impl Certificates {
     }
 
     fn reload_files(&mut self, app: &App) -> Result<(), tls::Error> {
-        let CertificateSource::Files { certificate, key, ca } = &self.source else { return Ok(()) };
         let read = |path: &PathBuf| std::fs::read(path).map_err(tls::Error::file(path));
+        if let Some((path, in_use)) = &mut self.client_ca {
+            let bundle = Some(read(path)?);
+            if bundle != *in_use {
+                self.config.store(tls::server_config(app.identity.clone(), bundle.as_deref())?);
+                *in_use = bundle;
+            }
+        }
+        let CertificateSource::Files { certificate, key, ca } = &self.source else { return Ok(()) };
         let files = [read(certificate)?, read(key)?, ca.as_ref().map(read).transpose()?.unwrap_or_default()];
         if self.files.as_ref() != Some(&files) {
             let (identity, ca_bundle) = (Identity::from_pem(&files[0], &files[1])?, split_bundle(&files[2]));
             if ca.is_some() && ca_bundle.is_empty() {
                 return Err(tls::Error::NoCertificate("the CA file"));
             }
+            identity.check(self.registered_host.as_deref(), &ca_bundle)?;
             serve_with(app, identity);
             (self.ca_bundle, self.files) = (ca_bundle, Some(files));
         }

@@ -16,8 +16,8 @@ const SPARE_DESCRIPTORS: u64 = 48;
 pub(super) struct Connections {
     limit: usize,
     next_id: AtomicU64,
-    /// By whether it is proven, then by age.
-    open: Mutex<BTreeMap<(bool, u64), CancellationToken>>,
+    /// The unproven and the proven, each by age.
+    open: Mutex<[BTreeMap<u64, CancellationToken>; 2]>,
 }
 
 impl Connections {
@@ -27,12 +27,12 @@ impl Connections {
         Arc::new(Self { limit, next_id: AtomicU64::new(0), open: Mutex::default() })
     }
 
-    fn open(&self) -> MutexGuard<'_, BTreeMap<(bool, u64), CancellationToken>> {
+    fn open(&self) -> MutexGuard<'_, [BTreeMap<u64, CancellationToken>; 2]> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn admit(self: &Arc<Self>) -> Connection {
-        if self.open().len() >= self.limit {
+        if self.open().iter().map(BTreeMap::len).sum::<usize>() >= self.limit {
             self.evict();
         }
         let connection = Connection {
@@ -42,12 +42,15 @@ impl Connections {
             requests: AtomicU64::new(0),
             evicted: CancellationToken::new(),
         };
-        self.open().insert((false, connection.id), connection.evicted.clone());
+        self.open()[0].insert(connection.id, connection.evicted.clone());
         connection
     }
 
     pub fn evict(&self) {
-        if let Some((_, evicted)) = self.open().pop_first() {
+        let [unproven, proven] = &mut *self.open();
+        // Newcomers keep a quarter of the room, or among many idle connections they would push each other out.
+        let crowd = if proven.is_empty() || unproven.len() > self.limit / 4 { unproven } else { proven };
+        if let Some((_, evicted)) = crowd.pop_first() {
             evicted.cancel();
         }
     }
@@ -70,8 +73,8 @@ impl Connection {
         if !self.is_proven() {
             self.is_proven.store(true, Ordering::Relaxed);
             let mut open = self.table.open();
-            if let Some(evicted) = open.remove(&(false, self.id)) {
-                open.insert((true, self.id), evicted);
+            if let Some(evicted) = open[0].remove(&self.id) {
+                open[1].insert(self.id, evicted);
             }
         }
     }
@@ -79,6 +82,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.table.open().remove(&(self.is_proven(), self.id));
+        self.table.open()[usize::from(self.is_proven())].remove(&self.id);
     }
 }

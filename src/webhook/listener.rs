@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use axum::Router;
 use http::header::CONNECTION;
 use http::{HeaderValue, Version};
@@ -31,7 +32,7 @@ const MAX_BUFFER: usize = 64 << 10;
 #[derive(Clone)]
 pub(super) struct Listener {
     pub router: Router,
-    pub tls: Option<TlsAcceptor>,
+    pub tls: Option<Arc<ArcSwap<rustls::ServerConfig>>>,
     pub connections: Arc<Connections>,
     pub tasks: TaskTracker,
     /// From here on, each answer asks the client to reconnect.
@@ -63,7 +64,7 @@ impl Listener {
         // Left to itself, rustls makes a system call for every 4 KiB.
         let handshake = self.stopped.run_until_cancelled(timeout(
             HANDSHAKE_TIMEOUT,
-            tls.accept(BufReader::with_capacity(MAX_BUFFER / 2, stream)),
+            TlsAcceptor::from(tls.load_full()).accept(BufReader::with_capacity(MAX_BUFFER / 2, stream)),
         ));
         match connection.evicted.run_until_cancelled(handshake).await.flatten() {
             Some(Ok(Ok(stream))) => self.serve(stream, connection).await,

@@ -1,9 +1,9 @@
 //! Loading the policy, and changing over to a new one while serving.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
@@ -24,6 +24,9 @@ const LEAD_TIME: Duration = Duration::from_secs(1);
 /// Lets pods that were mutated under the old policy reach validation.
 const LAG_TIME: Duration = Duration::from_secs(2);
 
+/// The longest that a kubelet takes to update a mounted ConfigMap, with room to spare.
+const KUBELET_DELAY: Duration = Duration::from_secs(180);
+
 /// Where the policy comes from, and what the command line sets over it.
 #[derive(Clone, Debug)]
 pub struct PolicySource {
@@ -31,6 +34,8 @@ pub struct PolicySource {
     /// The ConfigMap behind the file. Kubelets deliver its changes up to a minute apart; a watch gives them to all replicas at once.
     pub config_map: Option<String>,
     pub mode: Option<Mode>,
+    /// The ConfigMap's key `mode`, which yields only to the command line.
+    pub config_map_mode: Option<Mode>,
     pub own_namespace: String,
     pub has_cluster: bool,
 }
@@ -49,7 +54,7 @@ impl PolicySource {
             )
             .into());
         }
-        policy.mode = self.mode.unwrap_or(policy.mode);
+        policy.mode = self.mode.or(self.config_map_mode).unwrap_or(policy.mode);
         policy.own_namespace.clone_from(&self.own_namespace);
         Ok(policy)
     }
@@ -61,30 +66,28 @@ impl PolicySource {
         };
         let mut config_map = client.zip(self.config_map.as_ref()).map(follow);
         let mut last_read = Ok(app.admission.policy().hash.clone());
-        // Versions that the watch has delivered and the kubelet has yet to. They are old news when it does.
-        let mut awaited = VecDeque::new();
+        // What the watch has delivered and the kubelet has yet to. Until it does, the file holds old news.
+        let mut awaited: Option<(String, Instant)> = None;
         loop {
-            sleep(POLL_INTERVAL).await;
             let reader = self.clone();
-            let Ok(read) = tokio::task::spawn_blocking(move || reader.read()).await else { continue };
-            let version = read.as_ref().map(|source| fingerprint(source.text.as_bytes())).map_err(Clone::clone);
-            if std::mem::replace(&mut last_read, version.clone()) != version {
-                match awaited.iter().position(|hash| Ok(hash) == version.as_ref()) {
-                    Some(position) => _ = awaited.drain(..=position),
-                    None => self.adopt(&app, read).await,
+            let Ok(read) = tokio::task::spawn_blocking(move || reader.read()).await else { return };
+            let version = read.as_ref().map(hash_of).map_err(Clone::clone);
+            let is_catching_up = awaited.as_ref().is_some_and(|(_, since)| since.elapsed() < KUBELET_DELAY);
+            if std::mem::replace(&mut last_read, version.clone()) != version && !is_catching_up {
+                self.adopt(&app, read).await;
+            }
+            match config_map.as_mut().and_then(Followed::take_news) {
+                Some(Seen::Present(object)) => {
+                    let source = self.read_config_map(object);
+                    awaited = source.as_ref().ok().map(|source| (hash_of(source), Instant::now()));
+                    self.adopt(&app, source).await;
+                    app.awaits_policy.store(false, Ordering::Relaxed);
                 }
+                Some(_) => app.awaits_policy.store(false, Ordering::Relaxed),
+                None => {}
             }
-            if let Some(Seen::Present(object)) = config_map.as_mut().and_then(Followed::take_news) {
-                let source = self.read_config_map(object);
-                awaited.extend(
-                    source
-                        .iter()
-                        .map(|source| fingerprint(source.text.as_bytes()))
-                        .filter(|hash| awaited.back().or(last_read.as_ref().ok()) != Some(hash))
-                        .collect::<Vec<_>>(),
-                );
-                self.adopt(&app, source).await;
-            }
+            awaited.take_if(|(hash, _)| Ok(&*hash) == version.as_ref());
+            sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -93,7 +96,7 @@ impl PolicySource {
         let mut data = object.data.unwrap_or_default();
         let mode = data.remove("mode").filter(|mode| !mode.trim().is_empty());
         let mode = mode.map(|mode| clap::ValueEnum::from_str(mode.trim(), false)).transpose();
-        self.mode =
+        self.config_map_mode =
             mode.map_err(|_| SourceError::new(&name, "its key \"mode\" must be enforce, warn, audit or empty"))?;
         let text = data
             .remove("policy.yaml")
@@ -114,12 +117,19 @@ impl PolicySource {
         if (&old.hash, old.mode) == (&new.hash, new.mode) {
             return;
         }
+        // A replica that is still starting has served nothing, so it has nothing to hand over.
+        let pause =
+            async |time| sleep(if app.awaits_policy.load(Ordering::Relaxed) { Duration::ZERO } else { time }).await;
         admission.policies.store(Arc::new(Policies { current: old.clone(), adjacent: Some(new.clone()) }));
-        sleep(LEAD_TIME).await;
+        pause(LEAD_TIME).await;
         admission.policies.store(Arc::new(Policies { current: new.clone(), adjacent: Some(old) }));
         admission.metrics.set_policy(&new);
         tracing::info!(hash = new.hash, mode = new.mode.as_str(), pools = new.pools.len(), "policy reloaded");
-        sleep(LAG_TIME).await;
+        pause(LAG_TIME).await;
         admission.policies.store(Arc::new(Policies { current: new, adjacent: None }));
     }
+}
+
+fn hash_of(source: &Source) -> String {
+    fingerprint(source.text.as_bytes())
 }

@@ -1,5 +1,6 @@
 //! Fills in the two webhook configurations, and keeps them current without fighting anyone.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use kube::Client;
@@ -60,14 +61,16 @@ impl Registrar {
         let mut may_write = self.ready_since.is_some_and(|since| since.elapsed() >= delay);
         let policy = app.admission.policy();
         let registration = registration_of(&policy, &self.endpoint);
-        let mut is_trusted = true;
+        let (mut is_trusted, mut is_safe_to_call) = (true, app.identity.is_set());
         for tended in &mut self.tended {
             let state = tended.refresh(&registration, ca_bundle, may_write).await;
             app.admission.metrics.set_registered(tended.configuration.kind(), state == State::Registered);
-            is_trusted &= state != State::Behind;
+            is_trusted &= matches!(state, State::Registered | State::Absent);
+            is_safe_to_call &= state != State::Untrusted;
             // The validator waits for the mutator, or it would refuse the pods that the mutator has not seen.
-            may_write &= state != State::Behind;
+            may_write &= is_trusted;
         }
+        app.awaits_trust.fetch_and(!is_safe_to_call, Ordering::Relaxed);
         is_trusted
     }
 }
@@ -77,14 +80,16 @@ enum State {
     Registered,
     /// Deleted, which is how an administrator switches the webhook off. It is never created again from here.
     Absent,
-    Behind,
+    Empty,
+    /// Filled in without this replica's CA, or not read yet.
+    Untrusted,
 }
 
 impl Tended {
     async fn refresh(&mut self, registration: &Registration<'_>, ca_bundle: &[String], may_write: bool) -> State {
         let kind = self.configuration.kind();
         let mut stored = match self.followed.latest() {
-            Seen::NotYet => return State::Behind,
+            Seen::NotYet => return State::Untrusted,
             Seen::Absent => {
                 if !std::mem::replace(&mut self.was_absent, true) {
                     tracing::warn!(
@@ -107,10 +112,16 @@ impl Tended {
         if is_ours {
             self.settled = Some(fingerprint.clone());
         }
-        let needs_webhooks =
-            stored.is_empty() || (!is_ours && (has_waited || self.settled.as_ref() != Some(&fingerprint)));
-        let state = if stored.is_empty() || lacks_ca { State::Behind } else { State::Registered };
-        if !(needs_webhooks || lacks_ca || has_waited) || !may_write || Instant::now() < self.retry_at {
+        let needs_webhooks = may_write
+            && (stored.is_empty() || (!is_ours && (has_waited || self.settled.as_ref() != Some(&fingerprint))));
+        let state = match (stored.is_empty(), lacks_ca) {
+            (true, _) => State::Empty,
+            (false, true) => State::Untrusted,
+            (false, false) => State::Registered,
+        };
+        // Adding a CA harms nobody, and must come before this replica is ready.
+        if !(needs_webhooks || state == State::Untrusted || (has_waited && may_write)) || Instant::now() < self.retry_at
+        {
             return state;
         }
 
@@ -123,7 +134,10 @@ impl Tended {
         match self.followed.replace(&stored.0).await {
             Ok(true) => {
                 tracing::info!(kind, "webhook configuration written");
-                (self.settled, self.differs_since) = (Some(fingerprint), None);
+                self.differs_since = None;
+                if needs_webhooks {
+                    self.settled = Some(fingerprint);
+                }
             }
             Ok(false) => {}
             Err(error) => {

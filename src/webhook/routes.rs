@@ -1,6 +1,7 @@
 //! The HTTP endpoints.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use axum::Router;
@@ -26,6 +27,10 @@ pub(super) struct App {
     pub identity: Arc<CurrentIdentity>,
     /// Cancelled by SIGTERM, some time before serving ends.
     pub stopping: CancellationToken,
+    /// Set until the ConfigMap has been read, which may change the mode.
+    pub awaits_policy: AtomicBool,
+    /// Set until no registration would have the API server call this replica without trusting it.
+    pub awaits_trust: AtomicBool,
     budget: BodyBudget,
     /// Large reviews are decided one at a time, beside the thread that serves the rest.
     side_thread: Semaphore,
@@ -37,6 +42,8 @@ impl App {
             admission,
             identity: Arc::default(),
             stopping: CancellationToken::new(),
+            awaits_policy: false.into(),
+            awaits_trust: false.into(),
             budget: BodyBudget::new(),
             side_thread: Semaphore::new(1),
         }
@@ -48,6 +55,10 @@ impl App {
             Some("shutting down")
         } else if !self.identity.is_set() {
             Some("waiting for a certificate")
+        } else if self.awaits_policy.load(Ordering::Relaxed) {
+            Some("reading the policy's ConfigMap")
+        } else if self.awaits_trust.load(Ordering::Relaxed) {
+            Some("adding the CA to the webhook configurations")
         } else {
             self.admission.cache.as_ref().filter(|cache| !cache.has_synced()).map(|_| "reading namespaces and nodes")
         }

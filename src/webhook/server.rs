@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
@@ -64,10 +65,11 @@ impl Server {
             None => None,
         };
         let app = Arc::new(App::new(Admission::new(policy, client.as_ref().map(Cache::start))));
-        let client_ca =
-            settings.client_ca.map(|path| std::fs::read(&path).map_err(tls::Error::file(&path))).transpose()?;
-        let tls = tls::server_config(app.identity.clone(), client_ca.as_deref())?;
-        let certificates = Certificates::start(settings.certificate, &app, client.as_ref())?;
+        app.awaits_policy.store(settings.policy.config_map.is_some(), Ordering::Relaxed);
+        app.awaits_trust.store(settings.register.is_some(), Ordering::Relaxed);
+        let registered_host = settings.register.as_ref().map(|(_, endpoint)| endpoint.host());
+        let certificates =
+            Certificates::start(settings.certificate, settings.client_ca, registered_host, &app, client.as_ref())?;
         let registrar = client
             .as_ref()
             .zip(settings.register)
@@ -75,7 +77,7 @@ impl Server {
 
         let webhook = Listener {
             router: routes::webhook(app.clone()),
-            tls: Some(tls.into()),
+            tls: Some(certificates.config.clone()),
             connections: Connections::new(),
             tasks: TaskTracker::new(),
             stopping: app.stopping.clone(),

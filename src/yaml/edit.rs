@@ -36,52 +36,56 @@ pub fn replace_scalar(text: &str, span: &Span, old: &str, new: &str) -> Option<E
     (!old.is_empty()).then(|| Edit { span: span.clone(), text })
 }
 
-/// The edit that turns a document into `target`, which only adds keys and appends items.
-/// The flag is false if shared anchors forced a rewrite, which loses the document's comments.
-pub fn grow(text: &str, root: &Node<'_>, current: &Json, target: &Json) -> (Edit, bool) {
-    let start = if root.is_flow { root.span.start } else { line_start(text, root.span.start) };
-    let span = start..if root.is_flow { root.span.end } else { line_end(text, root.span.end) };
-    let has_crlf = text[start..].find('\n').is_some_and(|at| text[..start + at].ends_with('\r'));
-    let mut grower =
-        Grower { text, newline: if has_crlf { "\r\n" } else { "\n" }, is_json: root.is_flow, edits: Vec::new() };
-    grower.extend(root, current, target);
-
-    let shift = |edit: Edit| {
-        Some(Edit {
-            span: edit.span.start.checked_sub(start)?..edit.span.end.min(span.end).checked_sub(start)?,
-            text: edit.text,
-        })
+/// The edit that turns a map into `target`, which only adds keys and appends items. Nothing outside the
+/// map may refer into it. The flag is false if it had to be written anew, which loses its comments.
+pub fn grow(text: &str, map: &Node<'_>, current: &Json, target: &Json) -> (Edit, bool) {
+    let start = map.span.start;
+    let margin = if map.is_flow { String::new() } else { " ".repeat(start - line_start(text, start)) };
+    let is_json = map.is_flow && map.entries().all(|entry| text[entry.key_span.start..].starts_with('"'));
+    let grower = |is_past_blank_lines| {
+        let mut grower = Grower { text, newline: "\n", is_json, is_past_blank_lines, edits: Vec::new() };
+        let span = start..if map.is_flow { map.span.end } else { grower.line_end(map.span.end) };
+        if text[span.clone()].contains("\r\n") || text[span.end..].starts_with("\r\n") {
+            grower.newline = "\r\n";
+        }
+        (grower, span)
     };
-    let grown = apply(&text[span.clone()], std::mem::take(&mut grower.edits).into_iter().filter_map(shift).collect());
-    let reread = documents(&grown).next().and_then(|document| document.ok()?.decode::<Json>().ok());
-    if reread.as_ref() == Some(target) {
-        return (Edit { span, text: grown }, true);
+    // New lines go right after the last content, unless the blank lines there belong to a block scalar.
+    for (mut grower, span) in [false, true].into_iter().map(grower) {
+        grower.extend(map, current, target);
+        let shift = |edit: Edit| {
+            Some(Edit {
+                span: edit.span.start.checked_sub(start)?..edit.span.end.min(span.end).checked_sub(start)?,
+                ..edit
+            })
+        };
+        let grown = apply(&text[span.clone()], grower.edits.into_iter().filter_map(shift).collect());
+        let reread =
+            documents(&format!("{margin}{grown}\n")).next().and_then(|document| document.ok()?.decode::<Json>().ok());
+        if reread.as_ref() == Some(target) {
+            return (Edit { span, text: grown }, true);
+        }
     }
-    let marker = if text[span.clone()].starts_with("---") { format!("---{}", grower.newline) } else { String::new() };
+    let (grower, span) = grower(true);
     (
         Edit {
             span,
-            text: if root.is_flow { target.to_string() } else { marker + &to_block(target).join(grower.newline) },
+            text: if map.is_flow {
+                grower.flow(target)
+            } else {
+                to_block(target).join(&format!("{}{margin}", grower.newline))
+            },
         },
         false,
     )
-}
-
-/// The end of the line on which the content before `offset` ends.
-fn line_end(text: &str, offset: usize) -> usize {
-    let content_end = text[..offset].trim_end().len();
-    text[content_end..].find(['\n', '\r']).map_or(text.len(), |at| content_end + at)
 }
 
 struct Grower<'a> {
     text: &'a str,
     newline: &'static str,
     is_json: bool,
+    is_past_blank_lines: bool,
     edits: Vec<Edit>,
-}
-
-fn written(node: &Node<'_>) -> Span {
-    node.alias.clone().unwrap_or_else(|| node.span.clone())
 }
 
 /// Whether additions can be written inside the value as it stands.
@@ -110,7 +114,7 @@ impl Grower<'_> {
                     if is_extensible(item) {
                         self.extend(item, &current[index], wanted);
                     } else {
-                        self.edits.push(Edit { span: written(item), text: self.flow(wanted) });
+                        self.edits.push(Edit { span: item.written(), text: self.flow(wanted) });
                     }
                 }
                 target.get(items.len()..).filter(|added| !added.is_empty()).map(Json::from)
@@ -127,7 +131,7 @@ impl Grower<'_> {
     fn replace_entry(&mut self, parent: &Node<'_>, entry: &Entry<'_>, wanted: &Json) {
         let after_colon =
             self.text[entry.key_span.end..].find(':').map_or(entry.key_span.end, |at| entry.key_span.end + at + 1);
-        let old = written(&entry.value);
+        let old = entry.value.written();
         let span = after_colon..if old.is_empty() { after_colon } else { old.end.max(after_colon) };
         if parent.is_flow || wanted.is_string() {
             return self.edits.push(Edit { span, text: format!(" {}", self.flow(wanted)) });
@@ -138,8 +142,9 @@ impl Grower<'_> {
     }
 
     fn append_flow(&mut self, node: &Node<'_>, added: &Json) {
-        let last = node.written_entries().last().map(|entry| (entry.key_span.start, written(&entry.value).end));
-        let Some((start, end)) = last.or_else(|| node.list()?.last().map(written).map(|span| (span.start, span.end)))
+        let last = node.written_entries().last().map(|entry| (entry.key_span.start, entry.value.written().end));
+        let Some((start, end)) =
+            last.or_else(|| node.list()?.last().map(Node::written).map(|span| (span.start, span.end)))
         else {
             return;
         };
@@ -155,17 +160,28 @@ impl Grower<'_> {
     }
 
     fn insert_lines(&mut self, after: usize, indentation: usize, lines: Vec<String>) {
-        let end = line_end(self.text, after);
+        let end = self.line_end(after);
         self.edits.push(Edit {
             span: end..end,
             text: lines.into_iter().map(|line| format!("{}{}{line}", self.newline, " ".repeat(indentation))).collect(),
         });
     }
 
+    /// The end of the line on which the content before `offset` ends.
+    fn line_end(&self, offset: usize) -> usize {
+        let content_end = self.text[..offset].trim_end().len();
+        let end = self.text[content_end..].find(['\n', '\r']).map_or(self.text.len(), |at| content_end + at);
+        let blank = &self.text[end..self.text.len() - self.text[end..].trim_start().len()];
+        end + blank
+            .rfind('\n')
+            .filter(|_| self.is_past_blank_lines)
+            .map_or(0, |at| blank[..at].trim_end_matches('\r').len())
+    }
+
     /// The column of a block map's keys, or of a block list's dashes.
     fn indentation(&self, node: &Node<'_>) -> usize {
         let first = match node.list().and_then(<[_]>::first) {
-            Some(item) => self.dash_before(written(item).start),
+            Some(item) => self.dash_before(item.written().start),
             None => node.entries().find(|entry| !entry.is_merged).map_or(node.span.start, |entry| entry.key_span.start),
         };
         first - line_start(self.text, first)

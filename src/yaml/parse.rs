@@ -51,6 +51,9 @@ struct Documents<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: FxHashMap<usize, (Node<'a>, Extent)>,
     aliased_values: usize,
+    /// The parts of the collections being read. Sharing these lets each collection be allocated once, at its size.
+    values: Vec<Node<'a>>,
+    entries: Vec<Entry<'a>>,
     /// Offsets of disputed line breaks that no quoted scalar has accounted for yet, last first.
     disputed_breaks: Vec<usize>,
     has_failed: bool,
@@ -84,6 +87,8 @@ impl<'a> Documents<'a> {
             parser,
             anchors: FxHashMap::default(),
             aliased_values: 0,
+            values: Vec::with_capacity(64),
+            entries: Vec::with_capacity(16),
             disputed_breaks,
             has_failed: false,
         }
@@ -97,8 +102,8 @@ impl<'a> Documents<'a> {
                     self.anchors.clear();
                     self.aliased_values = 0;
                     let (event, span) = self.event()?;
-                    let (root, _) = self.node(event, span, 0)?;
-                    if !root.is_null() {
+                    self.node(event, span, 0)?;
+                    if let Some(root) = self.values.pop().filter(|root| !root.is_null()) {
                         return Ok(Some(root));
                     }
                 }
@@ -107,6 +112,7 @@ impl<'a> Documents<'a> {
         }
     }
 
+    #[inline(always)]
     fn event(&mut self) -> Result<(Event<'a>, Span), Error> {
         let end = self.text.len();
         let (event, span) = match self.parser.next_event() {
@@ -132,7 +138,8 @@ impl<'a> Documents<'a> {
         Ok((event, span))
     }
 
-    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<(Node<'a>, Extent), Error> {
+    /// Reads a value onto `self.values`.
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Extent, Error> {
         let mut extent = Extent { values: 1, depth: 0 };
         check_depth(depth, &span)?;
         let (value, is_flow, anchor) = match event {
@@ -141,58 +148,48 @@ impl<'a> Documents<'a> {
                 (scalar_value(value, style, tag.as_deref(), &span)?, false, anchor_id)
             }
             Event::SequenceStart { style, anchor_id, .. } => {
-                let is_flow = style == StructureStyle::Flow;
-                let mut items = Vec::new();
-                while let Some(item) = self.child(&mut span, is_flow, &mut extent, depth)? {
-                    items.push(item);
-                }
-                (Value::List(items.into()), is_flow, anchor_id)
+                let (is_flow, first) = (style == StructureStyle::Flow, self.values.len());
+                self.children(&mut span, is_flow, &mut extent, depth)?;
+                (Value::List(self.values.drain(first..).collect()), is_flow, anchor_id)
             }
             Event::MappingStart { style, anchor_id, .. } => {
-                let is_flow = style == StructureStyle::Flow;
-                let mut entries = Vec::new();
-                while let Some(key) = self.child(&mut span, is_flow, &mut extent, depth)? {
-                    let Some(value) = self.child(&mut span, is_flow, &mut extent, depth)? else { break };
-                    self.add_entry(&mut entries, key, value)?;
+                let (is_flow, first) = (style == StructureStyle::Flow, self.values.len());
+                self.children(&mut span, is_flow, &mut extent, depth)?;
+                let mut keys_and_values = self.values.drain(first..);
+                while let Some((key, value)) = keys_and_values.next().zip(keys_and_values.next()) {
+                    add_entry(self.text, &mut self.entries, key, value)?;
                 }
-                mark_overridden(&mut entries);
-                (Value::Map(entries.into()), is_flow, anchor_id)
+                mark_overridden(&mut self.entries);
+                (Value::Map(self.entries.drain(..).collect()), is_flow, anchor_id)
             }
             _ => return Err(Error::at(&span, "not valid YAML: expected a value")),
         };
-        let node = Node { value, span, is_flow, alias: None, is_anchored: anchor != 0 };
-        if node.is_anchored {
-            self.anchors.insert(anchor, (node.clone(), extent));
+        self.values.push(Node { value, span, is_flow, alias: None, is_anchored: anchor != 0 });
+        if anchor != 0 {
+            self.anchors.extend(self.values.last().map(|node| (anchor, (node.clone(), extent))));
         }
-        Ok((node, extent))
+        Ok(extent)
     }
 
-    /// Reads the next part of a collection, and stretches the collection's span and extent over it.
-    fn child(
-        &mut self,
-        parent: &mut Span,
-        is_flow: bool,
-        extent: &mut Extent,
-        depth: usize,
-    ) -> Result<Option<Node<'a>>, Error> {
-        let (event, span) = self.event()?;
-        if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
-            if is_flow && self.text[span.start..].starts_with([']', '}']) {
-                parent.end = span.start + 1;
+    /// Reads the parts of a collection, and stretches its span and extent over them.
+    fn children(&mut self, parent: &mut Span, is_flow: bool, extent: &mut Extent, depth: usize) -> Result<(), Error> {
+        loop {
+            let (event, span) = self.event()?;
+            if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
+                if is_flow && self.text[span.start..].starts_with([']', '}']) {
+                    parent.end = span.start + 1;
+                }
+                return Ok(());
             }
-            return Ok(None);
+            let child = self.node(event, span, depth + 1)?;
+            *extent = Extent { values: extent.values + child.values, depth: extent.depth.max(child.depth + 1) };
+            if let Some(written) = self.values.last().map(Node::written).filter(|written| !written.is_empty()) {
+                parent.end = written.end;
+            }
         }
-        let (child, child_extent) = self.node(event, span, depth + 1)?;
-        extent.values += child_extent.values;
-        extent.depth = extent.depth.max(child_extent.depth + 1);
-        let written = child.alias.as_ref().unwrap_or(&child.span);
-        if !written.is_empty() {
-            parent.end = written.end;
-        }
-        Ok(Some(child))
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<(Node<'a>, Extent), Error> {
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Extent, Error> {
         let (node, extent) = self
             .anchors
             .get(&anchor)
@@ -205,33 +202,31 @@ impl<'a> Documents<'a> {
                 format!("aliases expand this document by more than {MAX_ALIASED_VALUES} values"),
             ));
         }
-        Ok((Node { alias: Some(span), ..node.clone() }, *extent))
+        self.values.push(Node { alias: Some(Box::new(span)), ..node.clone() });
+        Ok(*extent)
     }
+}
 
-    fn add_entry(&self, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value: Node<'a>) -> Result<(), Error> {
-        let name = match key.value {
-            Value::Scalar(Scalar::Bool(truth), _) => Cow::Borrowed(if truth { "true" } else { "false" }),
-            Value::Scalar(_, name) => name,
-            _ => {
-                return Err(Error::at(
-                    &key.span,
-                    "a key must be text. If this is a template ({{ ... }}), render it first",
-                ));
-            }
-        };
-        if name != "<<" || self.text.get(key.span.clone()) != Some("<<") {
-            entries.push(Entry { key: name, key_span: key.span, value, is_merged: false, is_overridden: false });
-            return Ok(());
+fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value: Node<'a>) -> Result<(), Error> {
+    let name = match key.value {
+        Value::Scalar(Scalar::Bool(truth), _) => Cow::Borrowed(if truth { "true" } else { "false" }),
+        Value::Scalar(_, name) => name,
+        _ => {
+            return Err(Error::at(&key.span, "a key must be text. If this is a template ({{ ... }}), render it first"));
         }
-        // kubectl applies a merge where it stands, and the first of several maps wins.
-        for merged in value.list().unwrap_or(std::slice::from_ref(&value)).iter().rev() {
-            if !merged.is_map() {
-                return Err(Error::at(&key.span, "\"<<\" takes a map or a list of maps"));
-            }
-            entries.extend(merged.entries().map(|entry| Entry { is_merged: true, ..entry.clone() }));
-        }
-        Ok(())
+    };
+    if name != "<<" || text.get(key.span.clone()) != Some("<<") {
+        entries.push(Entry { key: name, key_span: key.span, value, is_merged: false, is_overridden: false });
+        return Ok(());
     }
+    // kubectl applies a merge where it stands, and the first of several maps wins.
+    for merged in value.list().unwrap_or(std::slice::from_ref(&value)).iter().rev() {
+        if !merged.is_map() {
+            return Err(Error::at(&key.span, "\"<<\" takes a map or a list of maps"));
+        }
+        entries.extend(merged.entries().map(|entry| Entry { is_merged: true, ..entry.clone() }));
+    }
+    Ok(())
 }
 
 fn check_depth(depth: usize, span: &Span) -> Result<(), Error> {

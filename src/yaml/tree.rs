@@ -12,7 +12,7 @@ pub struct Node<'a> {
     /// Written in brackets or braces.
     pub is_flow: bool,
     /// Where the alias stands, if the value was reached through one.
-    pub alias: Option<Span>,
+    pub alias: Option<Box<Span>>,
     /// Other places may refer to this value.
     pub is_anchored: bool,
 }
@@ -47,6 +47,19 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Node<'a> {
+    /// The text that stands for the value here: its alias, or itself.
+    pub fn written(&self) -> Span {
+        self.alias.as_deref().unwrap_or(&self.span).clone()
+    }
+
+    /// Whether this or anything in it is an anchor or an alias.
+    pub fn is_shared(&self) -> bool {
+        let is_shared = |entry: &Entry<'_>| entry.is_merged || entry.value.is_shared();
+        self.is_anchored
+            || self.written_entries().iter().any(is_shared)
+            || self.list().is_some_and(|items| items.iter().any(Self::is_shared))
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Scalar(Scalar::Null, _))
     }

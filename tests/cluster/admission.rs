@@ -95,6 +95,8 @@ fn rejects_every_route_of_an_editor_into_a_reserved_pool() {
     eve(pod("pinned", "", "nodeName: gpu")).exits(1).says("pool-access: spec.nodeName");
     eve(pod("pinned", "", "nodeName: not-yet")).exits(1).says("cannot be found");
     eve(pod("pinned", "", "nodeName: plain")).ok();
+    eve(workload("Deployment", "mover", "", "nodeName: plain")).ok();
+    eve(workload("Deployment", "mover", "", "nodeName: gpu")).exits(1).says("pool-access");
     eve(pod("two-step", "", "nodeSelector: {gpu: 'true'}")).ok().says("missing-toleration");
     let patch = json!([{"op": "add", "path": "/spec/tolerations/-", "value": {"key": "gpu", "operator": "Exists"}}]);
     cluster.kubectl(&format!("patch pod two-step --as eve --type json -p {patch}")).exits(1).says("pool-access");
@@ -102,7 +104,7 @@ fn rejects_every_route_of_an_editor_into_a_reserved_pool() {
     eve(workload("DaemonSet", "agent", "", WILDCARD)).ok().says("Warning: pool-access");
     cluster.wait_for_event("pins this pod to the node");
     cluster.create(&in_namespace("ml", pod("allowed", "", REQUESTS_GPU)));
-    let placed = cluster.placements("", 5);
+    let placed = cluster.placements("", 6);
     assert_eq!(placed.iter().filter(|(_, node)| *node == "gpu").map(|(name, _)| name).collect::<Vec<_>>(), ["allowed"]);
     assert_eq!(cluster.nodes_of("agent", 1), ["plain"]);
 }

@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::control_plane::Cluster;
 use crate::release::{BLUE, Release};
 use crate::support::objects::*;
 use crate::support::server::{Server, free_port};
-use crate::support::{BINARY, column, project, wait_until, yaml_documents};
+use crate::support::{BINARY, column, policy_text, project, wait_until, yaml_documents};
 
 #[test]
 fn installs_in_audit_mode_registers_itself_and_cannot_lock_up_the_cluster() {
@@ -204,4 +205,41 @@ fn the_plain_manifests_install_and_survive_a_second_apply() {
     let before = state();
     cluster.apply(&list(&objects)).ok();
     assert_eq!((before[1].1, state()), (4, before));
+}
+
+#[test]
+fn a_replica_is_ready_only_with_its_mode_read_and_its_ca_trusted() {
+    let (release, _) = Release::install(Cluster::api_only(""), "--set-file policy=policy.yaml --set mode=warn");
+    let first = release.start_replica("a");
+    assert!(first.metrics().contains(r#"mode="warn""#));
+    wait_until("it is registered", || first.metric("taintgate_registered") == 2.0);
+
+    // The watch delivers only the last of two quick changes, and the kubelet the one between.
+    release.write_policy(&BLUE.replace("blue", "red"));
+    release.helm("upgrade taintgate chart --reuse-values --set-file policy=policy.yaml").ok();
+    wait_until("the new policy injects", || release.injected_colour() == "red");
+    release.cluster.folder.mount("a/policy", &[("policy.yaml", &policy_text(&BLUE.replace("blue", "green")))]);
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!(release.injected_colour(), "red");
+
+    let folder = &release.cluster.folder;
+    let issue = |name: &str| {
+        let made = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
+        folder.write("own.crt", made.cert.pem()).write("own.key", made.signing_key.serialize_pem());
+    };
+    let own = "--kubeconfig service-account --policy-configmap taintgate --mode audit --register taintgate --tls-cert own.crt --tls-key own.key --tls-ca own.crt";
+    issue("wrong.example");
+    folder
+        .run(&format!("serve --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0 {own}"))
+        .exits(2)
+        .says("would refuse this certificate");
+    issue("taintgate.taintgate.svc");
+    let second = Server::start(folder, own);
+    assert!(second.metrics().contains(r#"mode="audit""#), "the command line outranks the ConfigMap");
+    for kind in ["mutating", "validating"] {
+        let bundle = BASE64_STANDARD
+            .decode(release.configuration(kind)["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap())
+            .unwrap();
+        assert_eq!(taintgate::tls::split_bundle(&bundle).len(), 2);
+    }
 }

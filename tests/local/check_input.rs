@@ -153,6 +153,7 @@ fn judges_custom_resources_as_far_as_they_show_their_pods() {
     assert_eq!(severities(custom("ray.io", &format!("{{workers: [{{template: {template}}}]}}"))), ["deny"]);
     assert_eq!(severities(custom("a.io", &format!("{{driver: {{{WILDCARD}}}}}"))), ["warn"]);
     assert_eq!(severities(custom("a.io", "{tolerations: [{key: gpuu}]}")), ["deny"]);
+    assert_eq!(severities(custom("a.io", "{tolerations: [{key: vault, operator: Exists}]}")), ["warn"]);
     assert_eq!(
         severities(custom("a.io", &format!("{{template: {template}}}")).replace("Thing", "DaemonSet")),
         ["deny"]
@@ -163,6 +164,7 @@ fn judges_custom_resources_as_far_as_they_show_their_pods() {
         custom("apiextensions.k8s.io", &format!("{{default: {{{WILDCARD}}}}}")),
         custom("resource.k8s.io", &format!("{{requests: [{{{WILDCARD}}}]}}")),
         custom("a.io", &format!("{{script: '{WILDCARD}', tolerations: [a, b]}}")),
+        custom("a.io", "{tolerations: [{key: example.com/a, values: [x]}]}"),
         custom("argoproj.io", "{tolerations: [{key: '{{inputs.key}}', tolerationSeconds: '{{inputs.s}}'}]}"),
     ] {
         assert_eq!(severities(silent.clone()), [""; 0], "{silent}");
@@ -217,6 +219,7 @@ fn bad_input_never_passes_and_does_not_stop_the_rest() {
         ("Error: chart not found\n".to_owned(), "no Kubernetes object"),
         (BAD_POD.replace("gpuu", "{{ .Values.key }}"), "unrendered template"),
         (format!("{POD}---\n{}", BAD_POD.replace("apiVersion", "apiversion")), "needs both"),
+        (BAD_POD.replace("apiVersion", "apiversion").replace("kind", "Kind"), "needs both"),
         (format!("{POD}  nodeSelector: [a]\n"), "<stdin>:5:17"),
         (format!("{POD}  a: {}{}", "[".repeat(201), "]".repeat(201)), "200 levels"),
         (
@@ -251,4 +254,19 @@ fn says_what_it_cannot_judge_and_judges_it_once_the_input_tells() {
     folder.write("m/n.yaml", node("one", "a:NoSchedule").to_string()).run("check -p p.yaml -n shop m").exits(1);
     folder.write("m/n.yaml", node("one", "").to_string()).run("check -p p.yaml -n shop --fail-on warn m").ok();
     folder.pipe(BAD_POD, "check -").ok().says("the policy declares no taints");
+}
+
+#[test]
+fn only_a_whole_template_is_skipped_and_never_by_mutate() {
+    let beside_a_good_file = |content: &str, command: &str| {
+        folder().write("r/good.yaml", POD).write("r/other.yaml", content).run(&format!("{command} r"))
+    };
+    let template =
+        format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}\n", BAD_POD.replace("gpuu", "{{ .Values.key }}"));
+    beside_a_good_file(&template, "check").ok().says("skipped 1 unrendered template");
+    beside_a_good_file(&template, "mutate").exits(2).says("missing from the output");
+    beside_a_good_file(&format!("{POD}---\n{template}"), "check").exits(2).says("unrendered template");
+    beside_a_good_file(&format!("{POD}  args:\n  - --format={{{{.x}}}}\n bad: indent\n"), "check")
+        .exits(2)
+        .says("not valid YAML");
 }

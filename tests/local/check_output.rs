@@ -70,6 +70,7 @@ fn sarif_has_true_regions_and_its_rules() {
 
 #[test]
 fn names_from_manifests_stay_text_in_every_format() {
+    check(&with_typo("a\u{2400}b"), "text").says("a\u{2400}b: spec.tolerations[0]").says(&format!("--> {FILE}:6:10"));
     let folder = with_typo(r"x\n::error::%0A\e[2J]]><b>\0\uffff");
     for format in ["text", "github", "junit", "sarif", "json"] {
         let output = check(&folder, format).stdout;

@@ -82,6 +82,11 @@ fn every_way_of_saving_a_cluster_gives_the_same_audit() {
 #[test]
 fn a_partial_view_is_never_clean() {
     let folder = folder();
+    folder
+        .write("failed.json", "")
+        .run("audit --from cluster.json --from failed.json")
+        .exits(2)
+        .says("holds no Kubernetes object");
     let whole = folder.read("cluster.json");
     folder.pipe(&whole[..whole.len() / 2], "audit --from -").exits(2).says("ends midway");
     folder.pipe(&pod("p", "", "").to_string(), "audit --from -").exits(2).says("no Nodes");
@@ -176,4 +181,45 @@ fn works_as_a_kubectl_plugin() {
     Outcome::of(&mut folder.command(folder.path("kubectl-taintgate").to_str().unwrap(), "audit --help"), "")
         .ok()
         .says("Usage: kubectl taintgate audit");
+}
+
+#[test]
+fn explain_advises_the_label_only_where_it_would_help() {
+    let folder = folder();
+    folder.write("audit.yaml", policy_text(&format!("{POLICY}mode: audit")));
+    let wants_spot = "nodeSelector: {kubernetes.io/hostname: spot-1}";
+    for (policy, object, advice) in [
+        ("policy", pod("p", "", wants_spot), "Smallest fix: Label the pod"),
+        (
+            "audit",
+            pod("p", "taintgate.dev/pool: spot", wants_spot),
+            "Smallest fix: Create the pod anew while the webhook is in enforce",
+        ),
+        ("policy", in_namespace("kube-system", pod("p", "", wants_spot)), "Smallest fix: Add the toleration"),
+        (
+            "policy",
+            workload("DaemonSet", "d", "taintgate.dev/pool: spot", wants_spot),
+            "Smallest fix: Add the toleration",
+        ),
+        ("policy", pod("p", "taintgate.dev/pool: arm", ""), "Karpenter could make a node for it from \"arm\""),
+    ] {
+        folder
+            .pipe(&object.to_string(), &format!("explain -f - -p {policy}.yaml --from cluster.json"))
+            .exits(1)
+            .says(advice);
+    }
+}
+
+#[test]
+fn a_workload_that_names_its_node_has_nowhere_else_to_go() {
+    let pinned = crate::support::sample_cluster::running("default", "a", "StatefulSet/db", pod("db-0", "", ""));
+    let cluster =
+        list(&[node("a", ""), node("b", ""), workload("StatefulSet", "db", "", "nodeName: a"), pinned]).to_string();
+    assert_eq!(
+        column(
+            &Folder::new().pipe(&cluster, "simulate taint a x:NoExecute --from - -o json").json()["stranded"],
+            "/name"
+        ),
+        ["db-0"]
+    );
 }

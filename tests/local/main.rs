@@ -6,6 +6,7 @@ mod support;
 mod check_fix;
 mod check_input;
 mod check_output;
+mod docs;
 mod examples;
 mod gate;
 mod injection;

@@ -88,3 +88,27 @@ fn several_files_become_one_stream_or_nothing() {
     assert_eq!(folder.pipe(&once, "mutate -p policy.yaml -").ok().stdout, once);
     assert_eq!(folder.write("m/c.yaml", "a: [").run("mutate -p policy.yaml m").exits(2).stdout, "");
 }
+
+#[test]
+fn keeps_comments_around_block_scalars_and_in_list_items() {
+    for ending in ["|+\n      text\n\n", "|\n      text\n         \n", ">-\n      text"] {
+        let pod = format!(
+            "apiVersion: v1 # kept\nkind: Pod\nmetadata: {{labels: {{{LABEL}}}}}\nspec:\n  containers:\n  - note: {ending}"
+        );
+        let list = format!("apiVersion: v1\nkind: List\nitems:\n- {}", pod.replace('\n', "\n  "));
+        for (manifest, pointer) in [(pod, "/spec"), (list, "/items/0/spec")] {
+            let printed = folder().pipe(&manifest, "mutate -p policy.yaml -").ok().says("# kept").says("tolerations");
+            assert_eq!(
+                yaml(&printed.stdout).pointer(pointer).unwrap()["containers"],
+                yaml(&manifest).pointer(pointer).unwrap()["containers"]
+            );
+        }
+    }
+}
+
+#[test]
+fn says_so_when_a_pod_of_a_pool_is_not_injected() {
+    let mutate = |object: Value| folder().pipe(&object.to_string(), "mutate -p policy.yaml -");
+    mutate(pod("p", LABEL, "tolerations: [{key: a, value: true}]")).exits(2).says("belongs to a pool but is invalid");
+    mutate(workload("Deployment", "d", LABEL, "containers: [{name: a}]")).ok().says("only part of a workload");
+}

@@ -174,6 +174,10 @@ fn with_a_client_ca_only_its_clients_are_served() {
         identities.map(|identity| answers(server.port, tls_config(&server.development_ca(), identity))),
         [true, false, false]
     );
+    folder.write("clients.crt", &stranger.0);
+    wait_until("the new client CA counts", || {
+        answers(server.port, tls_config(&server.development_ca(), identities[1]))
+    });
 }
 
 #[test]
@@ -211,6 +215,9 @@ fn refuses_to_start_with_the_reason() {
     serve("--policy bad.yaml").says("bad.yaml:3:7");
     serve(&format!("--policy {}", project("policies/environments.yaml"))).says("--kubeconfig");
     serve("--tls-cert bad.yaml --tls-key bad.yaml").says("holds no PEM certificate");
+    let ([other_ca, ..], [_, certificate, key]) = (certificate(), certificate());
+    folder.write("ca.crt", other_ca).write("tls.crt", certificate).write("tls.key", key);
+    serve("--tls-cert tls.crt --tls-key tls.key --tls-ca ca.crt").says("would refuse this certificate");
     serve("--register taintgate").says("need a cluster");
     serve(&format!("--listen {}", taken.local_addr().unwrap())).says("Choose another address with --listen");
 }

@@ -40,7 +40,7 @@ fn suggests_the_intended_key_for_real_typos() {
 fn never_takes_a_sibling_for_a_typo() {
     let more = "gpu-pool cpu-pool, gpu vgpu, gpu gpu2, a10 a10g, m5d m5n, teamA teamB, poola poolb, batch patch, east west, ingress egress, internal external, \
         us-east-1a us-east-1b, eu.example.com/a us.example.com/a, tenant-12 tenant-21, pool-1-1 pool-11, site-sjc site-sjo, team-ml team-dl, prod pod, \
-        registered unregistered, spark shark, node-v1 node-v2, production prediction, example.com/gpu example.com/tpu, highmem highcpu, ssd hdd, dev dex";
+        registered unregistered, spark shark, node-v1 node-v2, production prediction, example.com/gpu example.com/tpu, highmem highcpu, ssd hdd, aws.amazon.com/efa aws.amazon.com/ena, dev dex";
     let more = more.split(", ").filter_map(|pair| pair.split_once(' '));
     for (a, b) in pairs(include_str!("../data/lookalikes.tsv")).chain(more) {
         assert_eq!((correction(&declaring(a), b), correction(&declaring(b), a)), (None, None), "{a} and {b}");

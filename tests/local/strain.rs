@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::net::TcpStream;
 
+use crate::support::http::Client;
 use crate::support::objects::{WILDCARD, pod, review};
 use crate::support::server::{Server, free_port};
 use crate::support::{BINARY, Folder};
@@ -43,8 +44,12 @@ fn sheds_giants_with_retry_after_and_times_out_silence_while_ordinary_reviews_go
     let mut silent = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
     let mut stalled = server.client();
     stalled.send_head("POST", "/validate", MAX_BODY).unwrap();
+    let giant =
+        || server.client().request("POST", "/validate", &(denied_review() + &" ".repeat(MAX_BODY * 3 / 4))).unwrap();
+    assert_eq!(giant().status, 200, "announcing a body holds no memory");
+    stalled.send(&vec![b' '; MAX_BODY - 1]).unwrap();
     assert_eq!(server.client().request("POST", "/validate", &denied_review()).unwrap().status, 200);
-    let shed = server.client().request("POST", "/validate", &" ".repeat(MAX_BODY / 3)).unwrap();
+    let shed = giant();
     assert!(shed.status == 429 && shed.headers.contains("retry-after: 1"), "{shed:?}");
     assert_eq!((stalled.reply().unwrap().status, silent.read(&mut [0]).unwrap()), (408, 0));
 }
@@ -62,4 +67,9 @@ fn strangers_who_use_up_the_descriptors_push_out_only_each_other() {
         assert_eq!(client.request("POST", "/validate", &denied_review()).unwrap().status, 200);
     }
     assert_eq!(server.admin("/healthz").unwrap().status, 200);
+
+    // Nor do newcomers push each other out of a table that is full of idle connections.
+    let ask = |mut client: Client| (client.request("POST", "/validate", &denied_review()).unwrap().status, client);
+    let _idle: Vec<_> = (0..40).map(|_| ask(server.client())).collect();
+    assert_eq!([(); 4].map(|()| server.client()).map(|client| ask(client).0), [200; 4]);
 }

@@ -52,7 +52,7 @@ fn an_update_injects_nothing_new() {
 #[test]
 fn the_authors_own_entries_are_not_put_back() {
     let gate = Gate::new(POLICY);
-    let own = "tolerations: [{key: gpu, operator: Equal, value: 'true', effect: NoSchedule}, {key: example.com/a}]";
+    let own = "tolerations: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}, {key: gpu, operator: Equal, value: 'true', effect: NoSchedule}]";
     let stored = gate.create(with_defaults(pod("p", "taintgate.dev/pool: gpu", own))).object;
     let mut edited = stored.clone();
     edited["spec"]["tolerations"].as_array_mut().unwrap().drain(..2);
@@ -71,4 +71,34 @@ fn a_restored_requirement_returns_to_its_place_so_that_a_gated_pod_can_append() 
         [0];
     assert_eq!(crate::support::column(&term["matchExpressions"], "/key"), ["a", "gpu", "b"]);
     assert_eq!(restored["spec"]["tolerations"], stored["spec"]["tolerations"]);
+}
+
+#[test]
+fn a_running_pod_can_be_relabelled_into_or_out_of_a_pool() {
+    let pool = |name: &str, matcher: &str| {
+        format!(
+            "{{name: {name}, taints: ['c={name}:NoSchedule'], nodeSelector: {{c: {name}}}, workloads: [{matcher}]}}"
+        )
+    };
+    let gate = Gate::new(&format!(
+        "pools: [{}, {}]",
+        pool("blue", "{podSelector: {matchLabels: {app: web}}}"),
+        pool("rest", "{namespaces: ['*']}")
+    ));
+    let stored = gate.create(pod("p", "app: web", "")).object;
+    let mut quarantined = stored.clone();
+    quarantined["metadata"]["labels"] = json!({});
+    gate.admit(update(&stored, &quarantined)).assert_warned("placement-conflict");
+    quarantined["metadata"]["labels"] = json!({"app": "web", "taintgate.dev/pool": "bleu"});
+    gate.admit(update(&stored, &quarantined)).assert_denied("unknown-pool");
+}
+
+#[test]
+fn an_old_violation_does_not_open_further_values_of_a_reserved_taint() {
+    let gate = Gate::new("pools: [{name: teams, taints: ['team=*:NoSchedule'], placement: none, allow: []}]");
+    let old = pod("p", "", "tolerations: [{key: team, value: gone}]");
+    gate.admit(update(&old, &pod("p", "", "tolerations: [{key: team, value: gone}, {key: team, value: b}]")))
+        .assert_denied("pool-access");
+    gate.admit(update(&old, &pod("p", "", "tolerations: [{key: team, value: gone}, {key: amd.com/gpu}]")))
+        .assert_clean();
 }

@@ -59,9 +59,6 @@ spec:
             - --service={{ $name }}
             - --policy=/etc/taintgate/policy/policy.yaml
             - --policy-configmap={{ $name }}
-            {{- with include "taintgate.modeOverride" . }}
-            - --mode={{ . }}
-            {{- end }}
             {{- if not .Values.registration.static }}
             - --register={{ $name }}
             {{- end }}

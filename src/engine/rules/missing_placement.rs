@@ -30,7 +30,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
 
 fn check_running(case: &Case<'_>) -> Option<Finding> {
     let (pool, lacks) = gaps(case).next()?;
-    let problem = format!("has pods that belong to {} but missed injection: they lack {lacks}.", the_pools(&[pool]));
+    let problem = format!("Its pods belong to {} but missed injection: they lack {lacks}.", the_pools(&[pool]));
     Some(Finding::new(
         FieldPath::default(),
         problem,

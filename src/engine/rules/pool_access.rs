@@ -6,7 +6,7 @@ use crate::engine::finding::Fact;
 use crate::engine::patch::node_affinity_path;
 use crate::engine::{Finding, Form, KnownNode, pinned_node};
 use crate::field_path::FieldPath;
-use crate::policy::{POOL_LABEL, Pool, Severity};
+use crate::policy::{ANY_VALUE, POOL_LABEL, Pool, Severity};
 use crate::scheduling::Node;
 use crate::text::quoted;
 
@@ -14,8 +14,8 @@ pub(super) static RULE: Rule = Rule {
     id: "pool-access",
     default: Severity::Deny,
     summary: "A pod reaches for a reserved pool that it is not allowed",
-    help: "It names the pool in its label, tolerates all its hard taints, or is pinned to one of its nodes by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved. DaemonSets in `nodeAgentNamespaces` pass. The pods of any other DaemonSet are judged by their node, so it still runs everywhere else, and its template only gets a warning. `audit` also warns of pods that already run on such a pool.",
-    checks: &[Check::WholePod(check), Check::Running(check_running)],
+    help: "It names the pool in its label, tolerates all its hard taints, or is pinned to one of its nodes by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved. DaemonSets in `nodeAgentNamespaces` pass. The pods of any other DaemonSet are judged by their node, so it still runs everywhere else, and its template only gets a warning. The refused pods count as unavailable and can stall its rolling updates, so keep it off those nodes or list its namespace. `audit` also warns of pods that already run on such a pool.",
+    checks: &[Check::WholePod(check), Check::Fields(check_bare_list), Check::Running(check_running)],
 };
 
 fn check(case: &Case<'_>) -> Vec<Finding> {
@@ -43,6 +43,12 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     findings.into_iter().map(|finding| finding.only_warning_if(is_daemon)).collect()
 }
 
+/// The pods behind a custom resource's list may have labels or an account that `allow` accepts.
+fn check_bare_list(case: &Case<'_>) -> Vec<Finding> {
+    let findings = if case.context.form == Form::Tolerations { by_toleration(case) } else { Vec::new() };
+    findings.into_iter().map(|finding| finding.only_warning_if(true)).collect()
+}
+
 fn pool_ids(finding: &Finding) -> impl Iterator<Item = usize> {
     finding.facts.iter().filter_map(|fact| if let Fact::Pool(id, _) = fact { Some(*id) } else { None })
 }
@@ -66,7 +72,14 @@ fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
         } else {
             "Remove it".to_owned()
         };
-        refusal(case, toleration_path(cause), "tolerates", &pools, &remedy, "toleration").caused_by(Some(cause))
+        // Each value of an any-value taint opens other nodes, so adding one is new access.
+        let any_value = pools.iter().flat_map(|pool| pool.hard_taints()).filter(|taint| taint.taint.value == ANY_VALUE);
+        let values =
+            any_value.flat_map(|taint| tolerations.iter().filter(|toleration| taint.is_reached_by(toleration)));
+        let facts = values.map(|toleration| Fact::Text(toleration.to_string()));
+        refusal(case, toleration_path(cause), "tolerates", &pools, &remedy, "toleration")
+            .caused_by(Some(cause))
+            .about(facts)
     };
     by_cause.into_iter().map(finding).collect()
 }
@@ -107,7 +120,7 @@ fn by_node(case: &Case<'_>) -> Option<Finding> {
 fn check_running(case: &Case<'_>) -> Option<Finding> {
     let KnownNode::Found(node) = case.context.node else { return None };
     let pools = closed_pools_of(case, node);
-    let finding = || refusal(case, FieldPath::default(), "has pods that run on", &pools, "Move them", "node");
+    let finding = || refusal(case, FieldPath::default(), "Its pods run on", &pools, "Move them", "node");
     (!pools.is_empty() && !case.is_trusted_node_agent()).then(finding)
 }
 
@@ -125,10 +138,13 @@ fn refusal(
     route: &'static str,
 ) -> Finding {
     let are = if pools.len() == 1 { "is" } else { "are" };
-    let consequence =
-        if case.context.is_daemon() { " Its pods are refused there, and run on all other nodes." } else { "" };
+    let consequence = if case.context.is_daemon() {
+        " Its pods run on all other nodes, but are refused there, which can stall its rolling updates."
+    } else {
+        ""
+    };
     let problem = format!(
-        "{action} {}, which {are} reserved and not open to this pod in the namespace {}.{consequence}",
+        "{action} {}, which {are} reserved and not open to this workload in the namespace {}.{consequence}",
         the_pools(pools),
         quoted(case.context.namespace)
     );

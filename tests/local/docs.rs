@@ -1,0 +1,159 @@
+//! The manual says what the program does. `UPDATE_DOCS=1` rewrites the generated parts.
+
+use std::path::Path;
+
+use taintgate::engine::rules::RULES;
+
+use crate::gate::load;
+use crate::support::objects::list;
+use crate::support::server::Server;
+use crate::support::{BINARY, Folder, Outcome, project, sample_cluster};
+
+fn read(page: &str) -> String {
+    std::fs::read_to_string(project(page)).unwrap()
+}
+
+fn pages() -> Vec<String> {
+    let docs =
+        std::fs::read_dir(project("docs")).unwrap().map(|page| format!("docs/{}", page.unwrap().file_name().display()));
+    docs.chain(["README.md".to_owned()]).collect()
+}
+
+fn policies(text: &str) -> impl Iterator<Item = &str> {
+    text.split("```").filter_map(|block| block.strip_prefix("yaml\n")).filter(|block| block.contains("kind: Policy"))
+}
+
+#[track_caller]
+fn assert_page_is(page: &str, expected: &str) {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(project(page), expected).unwrap();
+    }
+    assert!(read(page) == expected, "{page} is out of date: run UPDATE_DOCS=1 cargo test docs");
+}
+
+#[test]
+fn every_documented_policy_loads() {
+    let all: String = pages().iter().map(|page| read(page)).collect();
+    assert!(policies(&all).map(|policy| load(policy).unwrap()).count() >= 4);
+}
+
+#[test]
+fn the_rule_reference_is_the_rules_own_text() {
+    let page = read("docs/rules.md");
+    let introduction = page.split_inclusive("## Reference\n").next().unwrap();
+    let entries = RULES.iter().map(|rule| {
+        format!("\n### {}\n\n**{}.** {}.\n\n{}\n", rule.id, rule.default.as_str(), rule.summary, rule.help)
+    });
+    assert_page_is("docs/rules.md", &format!("{introduction}{}", entries.collect::<String>()));
+}
+
+#[test]
+fn the_walkthrough_shows_real_output() {
+    let (page, folder) = (read("docs/cluster.md"), Folder::new());
+    folder
+        .write("policy.yaml", policies(&page).next().unwrap())
+        .write("cluster.json", list(&sample_cluster::objects()).to_string());
+    let rerun = |block: &str| {
+        let Some(arguments) = block.strip_prefix("console\n$ taintgate ").and_then(|rest| rest.lines().next()) else {
+            return block.to_owned();
+        };
+        let outcome =
+            Outcome::of(folder.command(BINARY, &format!("{arguments} --from cluster.json")).env("COLUMNS", "110"), "");
+        format!("console\n$ taintgate {arguments}\n{}{}", outcome.stdout, outcome.stderr)
+    };
+    assert_page_is("docs/cluster.md", &page.split("```").map(rerun).collect::<Vec<_>>().join("```"));
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    for page in pages() {
+        for link in read(&page).split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = Path::new(&project(&page)).with_file_name(file);
+            let has_heading = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .contains(&format!("#-{heading}\n"))
+            };
+            assert!(target.exists() && (heading.is_empty() || has_heading()), "{page}: {link}");
+        }
+    }
+}
+
+#[test]
+fn every_metric_is_documented() {
+    let folder = Folder::new();
+    let metrics = Server::start(&folder, "").metrics();
+    let names: Vec<_> = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    assert!(
+        names.len() > 5 && names.iter().all(|name| read("docs/operations.md").contains(&format!("`{name}`"))),
+        "{names:?}"
+    );
+}
+
+#[test]
+fn every_command_has_an_example_and_completions() {
+    let folder = Folder::new();
+    for command in [
+        "",
+        "serve",
+        "check",
+        "mutate",
+        "init",
+        "audit",
+        "explain",
+        "simulate",
+        "simulate taint",
+        "policy",
+        "policy validate",
+        "policy schema",
+        "policy registration",
+        "rules",
+        "completions",
+    ] {
+        folder.run(&format!("{command} --help")).ok().says("Example");
+    }
+    for shell in ["bash", "zsh", "fish"] {
+        folder.run(&format!("completions {shell}")).ok().says("fail-on");
+    }
+}
+
+#[test]
+fn imports_run_only_down_the_documented_layers() {
+    let architecture = read("docs/architecture.md");
+    let layers = architecture
+        .lines()
+        .take_while(|line| !line.starts_with("## "))
+        .filter_map(|row| row.split('|').nth(2))
+        .filter(|cell| cell.contains('`'));
+    let layers: Vec<_> = layers.collect();
+    let layer_of = |module: &str| {
+        layers
+            .iter()
+            .position(|cell| cell.contains(&format!("`{module}`")))
+            .unwrap_or_else(|| panic!("{module} is in no layer"))
+    };
+    let files = walkdir::WalkDir::new(project("src")).into_iter().map(|entry| entry.unwrap().into_path());
+    for file in files.filter(|file| {
+        file.extension().is_some_and(|extension| extension == "rs")
+            && !file.ends_with("lib.rs")
+            && !file.ends_with("main.rs")
+    }) {
+        let own =
+            file.strip_prefix(project("src")).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        for used in std::fs::read_to_string(&file)
+            .unwrap()
+            .split("crate::")
+            .skip(1)
+            .filter_map(|rest| rest.split(|c: char| !c.is_alphabetic() && c != '_').next())
+        {
+            assert!(
+                used == own || layer_of(used) > layer_of(own) || (own, used) == ("field_path", "text"),
+                "{} imports {used}",
+                file.display()
+            );
+        }
+    }
+}
