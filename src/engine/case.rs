@@ -56,7 +56,7 @@ impl Written<'_> {
 
     /// Ties a finding to this toleration. Its seconds, and how `Equal` is spelt, make no new mistake.
     pub fn claim(&self, finding: Finding) -> Finding {
-        let operator = if self.toleration.is_equal() { String::new() } else { self.toleration.operator.clone() };
+        let operator = if self.toleration.is_equal() { "".into() } else { self.toleration.operator.clone() };
         let content = Toleration { operator, toleration_seconds: None, ..self.toleration.clone() };
         Finding { cause: finding.cause.or(Some(self.index)), ..finding }.about([Fact::Toleration(content)])
     }

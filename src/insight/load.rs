@@ -166,10 +166,12 @@ fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<bool,
             yaml::documents(&header).next().and_then(|list| list.ok()?.decode().ok()).unwrap_or_default();
         TypeName { kind: list.kind.trim_end_matches("List").to_owned(), ..list }
     };
-    if is_json && list_header.is_some() {
-        items.extend(Item::decode(Raw::Json(&text), implied).map_err(|reason| {
-            failure(Position { line: 1, column: 1 }, &format!("in the object that starts here: {reason}"))
-        })?);
+    // What this cannot read is read again below, where an error gets its line.
+    if is_json
+        && list_header.is_some()
+        && let Ok(item) = Item::decode(Raw::Json(&text), implied)
+    {
+        items.extend(item);
         return Ok(true);
     }
     let mut has_objects = list_header.is_some();
@@ -183,7 +185,11 @@ fn decode_chunk(file: &str, chunk: Chunk, items: &mut Vec<Item>) -> Result<bool,
     for document in yaml::documents(&source.text) {
         let document = document.map_err(locate)?;
         if list_header.is_some() {
-            document.list().unwrap_or_default().iter().try_for_each(|item| add(item, &implied))?;
+            document
+                .list()
+                .unwrap_or(std::slice::from_ref(&document))
+                .iter()
+                .try_for_each(|item| add(item, &implied))?;
             continue;
         }
         has_objects |= document.get("kind").is_some();

@@ -98,7 +98,7 @@ fn read_toleration(
         } else {
             flaws.extend(type_flaw(field, value).map(|(problem, fix)| Flaw::new(at(), &value.span, problem, fix)));
         }
-        let text = value.text().unwrap_or_default().to_owned();
+        let text = value.text().unwrap_or_default().into();
         match field {
             "key" => toleration.key = text,
             "operator" => toleration.operator = text,
@@ -138,9 +138,9 @@ pub(super) fn find_strays<'d>(
 ) {
     for entry in node.entries().filter(|entry| !matches!(entry.value.value, Value::Scalar(..))) {
         // The length test spares nearly every key the edit distance.
-        let is_near =
-            entry.key.len().abs_diff(TOLERATIONS.len()) <= 2 && entry.key.bytes().take(2).any(|b| b"tTo".contains(&b));
-        if is_near && (entry.key == TOLERATIONS || misspelling_of(&entry.key, [TOLERATIONS]).is_some()) {
+        let key = entry.key.trim();
+        let is_near = key.len().abs_diff(TOLERATIONS.len()) <= 2 && key.bytes().take(2).any(|b| b"tTo".contains(&b));
+        if is_near && (entry.key == TOLERATIONS || misspelling_of(key, [TOLERATIONS]).is_some()) {
             let parent = path_of(trail);
             let path = parent.clone().key(entry.key.to_string());
             if parent != *pod_spec {

@@ -13,7 +13,10 @@ impl Compiler<'_> {
     pub(super) fn pool(&mut self, id: PoolId, entry: PoolEntry) -> Pool {
         let at = |key| FieldPath::of(&["pools"]).index(id).key(key);
         if entry.name.is_empty() || !is_label_value(&entry.name) {
-            self.refuse(&at("name"), format!("a pool's name is used as a label value: use {VALUE_SYNTAX}"));
+            self.refuse(
+                &at("name"),
+                format!("{} cannot name a pool, since labels must hold it: use {VALUE_SYNTAX}", quoted(&entry.name)),
+            );
         }
         let mut taints: Vec<PoolTaint> = Vec::new();
         for (index, taint) in entry.taints.iter().enumerate() {

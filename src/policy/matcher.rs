@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -11,9 +12,9 @@ use crate::scheduling::{Labels, Object, Requirement, decode};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct User {
-    pub username: String,
+    pub username: CompactString,
     #[serde(deserialize_with = "decode::list")]
-    pub groups: Vec<String>,
+    pub groups: Vec<CompactString>,
 }
 
 /// Everything that a matcher can ask about a pod or a node.
@@ -95,7 +96,7 @@ impl Matcher {
             && any(self.resources.as_ref(), |name| pod.is_some_and(|pod| pod.spec.requests(name)))
             && any(self.kinds.as_ref(), |kind| kind == candidate.kind)
             && any(self.users.as_ref(), |name| sender.is_some_and(|user| user.username == *name))
-            && any(self.groups.as_ref(), |group| sender.is_some_and(|user| user.groups.contains(group)));
+            && any(self.groups.as_ref(), |group| sender.is_some_and(|user| user.groups.iter().any(|own| own == group)));
         if !all_else_holds || self.namespace_selector.is_empty() || pod.is_none() {
             return Some(all_else_holds && self.namespace_selector.is_empty());
         }

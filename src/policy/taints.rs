@@ -137,8 +137,9 @@ impl DeclaredTaints {
     /// The pools that the toleration may help to open: those whose most distinctive hard taint it reaches.
     pub(super) fn pools_reached_by<'a>(&'a self, toleration: &'a Toleration) -> impl Iterator<Item = PoolId> {
         let every_key = toleration.is_wildcard().then(|| self.distinctive.values()).into_iter().flatten();
-        let declared =
-            every_key.chain(self.distinctive.get(&toleration.key)).flat_map(|key| key.with_value_of(toleration));
+        let declared = every_key
+            .chain(self.distinctive.get(toleration.key.as_str()))
+            .flat_map(|key| key.with_value_of(toleration));
         declared.filter(|declared| declared.has_effect_of(toleration)).filter_map(|declared| declared.pool)
     }
 }

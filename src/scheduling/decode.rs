@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 
+use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::Labels;
@@ -66,7 +67,7 @@ pub fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<
 
 /// A value built from the entries of a map, one at a time.
 pub(super) trait FromEntries: Default {
-    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error>;
+    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: CompactString, map: &mut A) -> Result<(), A::Error>;
 }
 
 /// Reads a map, or `null`.
@@ -96,9 +97,9 @@ pub(super) fn entries<'de, D: Deserializer<'de>, T: FromEntries>(input: D) -> Re
 }
 
 impl FromEntries for Labels {
-    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
+    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: CompactString, map: &mut A) -> Result<(), A::Error> {
         count_entry()?;
-        self.insert(key, map.next_value::<Option<String>>()?.unwrap_or_default());
+        self.insert(key.into(), map.next_value::<Option<String>>()?.unwrap_or_default());
         Ok(())
     }
 }

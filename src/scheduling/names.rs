@@ -5,30 +5,29 @@ pub const KEY_SYNTAX: &str =
 pub const VALUE_SYNTAX: &str =
     "up to 63 letters, digits, \"-\", \"_\" or \".\", starting and ending with a letter or digit";
 
-fn is_word(text: &str, edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
-    let bytes = text.as_bytes();
+fn is_word(bytes: &[u8], edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
     bytes.first().is_some_and(|b| edge(*b))
         && bytes.last().is_some_and(|b| edge(*b))
         && bytes.iter().all(|b| edge(*b) || inner.contains(b))
 }
 
-fn is_lower_case_word(text: &str) -> bool {
+fn is_lower_case_word(text: &[u8]) -> bool {
     is_word(text, |b| b.is_ascii_lowercase() || b.is_ascii_digit(), b"-")
 }
 
 /// A namespace name.
 pub fn is_dns_label(text: &str) -> bool {
-    text.len() <= 63 && is_lower_case_word(text)
+    text.len() <= 63 && is_lower_case_word(text.as_bytes())
 }
 
 /// A node name, or the prefix of a key.
 pub fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_lower_case_word)
+    text.len() <= 253 && text.as_bytes().split(|b| *b == b'.').all(is_lower_case_word)
 }
 
 /// A label or taint value. It may be empty.
 pub fn is_label_value(text: &str) -> bool {
-    text.is_empty() || (text.len() <= 63 && is_word(text, |b| b.is_ascii_alphanumeric(), b"-_."))
+    text.is_empty() || (text.len() <= 63 && is_word(text.as_bytes(), |b| b.is_ascii_alphanumeric(), b"-_."))
 }
 
 /// A label or taint key.

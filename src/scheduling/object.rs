@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
@@ -68,7 +69,7 @@ pub struct Annotations {
 }
 
 impl FromEntries for Annotations {
-    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
+    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: CompactString, map: &mut A) -> Result<(), A::Error> {
         self.has_any = true;
         self.claims_mirror |= key == MIRROR_ANNOTATION;
         if key == POOLS_ANNOTATION {
@@ -89,9 +90,9 @@ pub struct Spec {
     #[serde(deserialize_with = "decode::entries")]
     pub node_selector: Labels,
     pub node_name: String,
-    pub service_account_name: String,
+    pub service_account_name: CompactString,
     /// The old name of `serviceAccountName`, which manifests may still use.
-    pub service_account: String,
+    pub service_account: CompactString,
     pub host_network: bool,
     #[serde(deserialize_with = "decode::list")]
     pub scheduling_gates: Vec<Gate>,
@@ -197,13 +198,13 @@ struct Resources {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
-    pub name: String,
+    pub name: CompactString,
     /// Charts switch GPUs off with `nvidia.com/gpu: 0`.
     pub is_zero: bool,
 }
 
 impl FromEntries for Vec<Resource> {
-    fn read_value<'de, A: MapAccess<'de>>(&mut self, name: String, map: &mut A) -> Result<(), A::Error> {
+    fn read_value<'de, A: MapAccess<'de>>(&mut self, name: CompactString, map: &mut A) -> Result<(), A::Error> {
         decode::count_entry()?;
         self.push(Resource { name, is_zero: map.next_value::<IsZero>()?.0 });
         Ok(())

@@ -19,8 +19,8 @@ use super::issue::Summary;
 )]
 pub fn provider() -> CryptoProvider {
     use rustls::crypto::ring::{default_provider, kx_group};
-    // The default order starts with P-384, which makes each handshake cost as much as a hundred reviews.
-    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1], ..default_provider() }
+    // Every client has one of these. Given P-384 too, rustls picks it, which makes each handshake cost as much as a hundred reviews.
+    CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1], ..default_provider() }
 }
 
 /// A certificate chain with its key.

@@ -64,7 +64,7 @@ impl Listener {
         // Left to itself, rustls makes a system call for every 4 KiB.
         let handshake = self.stopped.run_until_cancelled(timeout(
             HANDSHAKE_TIMEOUT,
-            TlsAcceptor::from(tls.load_full()).accept(BufReader::with_capacity(MAX_BUFFER / 2, stream)),
+            TlsAcceptor::from(tls.load_full()).accept(BufReader::with_capacity(MAX_BUFFER / 4, stream)),
         ));
         match connection.evicted.run_until_cancelled(handshake).await.flatten() {
             Some(Ok(Ok(stream))) => self.serve(stream, connection).await,

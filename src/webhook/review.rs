@@ -1,5 +1,6 @@
 //! AdmissionReviews on the wire.
 
+use compact_str::CompactString;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +15,8 @@ const KIND: &str = "AdmissionReview";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Review<O> {
-    api_version: String,
-    kind: String,
+    api_version: CompactString,
+    kind: CompactString,
     request: Request<O>,
 }
 
@@ -26,13 +27,13 @@ pub(super) struct Request<O = Object> {
     #[serde(default, deserialize_with = "decode::nullable")]
     pub kind: GroupKind,
     #[serde(default, deserialize_with = "decode::nullable")]
-    pub sub_resource: String,
+    pub sub_resource: CompactString,
     #[serde(default, deserialize_with = "decode::nullable")]
     pub name: String,
     #[serde(default, deserialize_with = "decode::nullable")]
-    pub namespace: String,
+    pub namespace: CompactString,
     #[serde(default, deserialize_with = "decode::nullable")]
-    pub operation: String,
+    pub operation: CompactString,
     #[serde(default, deserialize_with = "decode::nullable")]
     pub user_info: User,
     #[serde(default, deserialize_with = "decode::nullable")]
@@ -46,14 +47,14 @@ pub(super) struct Request<O = Object> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct GroupKind {
-    pub group: String,
-    pub kind: String,
+    pub group: CompactString,
+    pub kind: CompactString,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Options {
-    pub field_manager: String,
+    pub field_manager: CompactString,
 }
 
 impl Request {

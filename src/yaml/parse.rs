@@ -121,7 +121,10 @@ impl<'a> Documents<'a> {
             }
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().map_or(end, |at| (at + self.offset).min(end));
-                return Err(Error::at(&(at..at), format!("not valid YAML or JSON: {}", error.info())));
+                return Err(Error::at(
+                    &(at..at),
+                    format!("not valid YAML or JSON: {}{}", error.info(), likely_cause(self.text, at)),
+                ));
             }
             None => return Err(Error::at(&(end..end), "the text ends too early")),
         };
@@ -227,6 +230,18 @@ fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value:
         entries.extend(merged.entries().map(|entry| Entry { is_merged: true, ..entry.clone() }));
     }
     Ok(())
+}
+
+/// The parser stumbles after these mistakes rather than on them, and its message does not name them.
+fn likely_cause(text: &str, at: usize) -> &'static str {
+    let at = text.floor_char_boundary(at);
+    let mut near = text[..at].lines().rev().take(2).chain(text[at..].lines().take(1));
+    let cause = |line: &str| match line {
+        _ if line.contains('\u{a0}') => Some(". There is a no-break space (U+00A0) near here: replace it with a space"),
+        _ if line.trim_start().starts_with("//") => Some(". JSON has no comments: remove the line with //"),
+        _ => None,
+    };
+    near.find_map(cause).unwrap_or_default()
 }
 
 fn check_depth(depth: usize, span: &Span) -> Result<(), Error> {

@@ -226,6 +226,8 @@ fn bad_input_never_passes_and_does_not_stop_the_rest() {
             (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)),
             "aliases expand",
         ),
+        (POD.replace("kind: ", "kind:\u{a0}"), "no-break space"),
+        ("{\n// note\n\"kind\": \"Pod\"}".to_owned(), "JSON has no comments"),
         ("a: &a [*a]".to_owned(), "contains it"),
     ] {
         folder.pipe(&input, "check -").exits(2).says(reason);

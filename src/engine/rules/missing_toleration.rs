@@ -20,6 +20,10 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     if !spec.node_name.is_empty() || (spec.node_selector.is_empty() && spec.required_terms().is_none()) {
         return Vec::new();
     }
+    // Its own pool brings both the affinity and the toleration.
+    if case.selection.required().is_some() && !case.context.is_daemon() {
+        return Vec::new();
+    }
     let pinned = case.policy.pools_pinned_by(&case.constraints());
     let is_daemon_template = case.context.is_daemon() && case.context.form == Form::Template;
     let is_injected = |pool: &Pool| !is_daemon_template && case.selection.applied().any(|own| own.id == pool.id);
@@ -49,8 +53,11 @@ fn finding(case: &Case<'_>, pool: &Pool) -> Finding {
     };
     // A toleration that tried and missed is the mistake, and another rule says how.
     let attempt = case.written.iter().find(|written| {
-        let key =
-            if let KeyStatus::TypoOf(suggestion) = &written.key { &suggestion.key } else { &written.toleration.key };
+        let key = if let KeyStatus::TypoOf(suggestion) = &written.key {
+            suggestion.key.as_str()
+        } else {
+            &written.toleration.key
+        };
         blocking.iter().any(|taint| taint.taint.key == *key)
     });
     let invalid = || case.pod.spec.tolerations.iter().position(|toleration| toleration.defect().is_some());
