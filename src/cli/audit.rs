@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::args::load_policy;
+use super::args::load_policy_for_cluster;
 use super::view::View;
 use super::{Exit, output};
 use crate::insight::{Scope, audit::audit};
@@ -33,7 +33,7 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    let policy = load_policy(policy_file)?;
+    let policy = load_policy_for_cluster(policy_file)?;
     let scope = Scope {
         kinds: Scope::ALL_KINDS,
         needs_namespace_labels: policy.reads_namespace_labels,

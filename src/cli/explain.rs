@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use super::args::load_policy;
+use super::args::load_policy_for_cluster;
 use super::view::{Format, View};
 use super::{Exit, output};
 use crate::insight::Scope;
@@ -38,7 +38,7 @@ fn object(text: &str) -> Result<(&'static WorkloadKind, String), &'static str> {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    let policy = load_policy(policy_file)?;
+    let policy = load_policy_for_cluster(policy_file)?;
     let manifest = args.filename.as_deref().map(|path| Input::named(path).read()).transpose()?;
     let object = args.object.as_ref().map(|(kind, name)| (*kind, name.as_str()));
     let scope = Scope {

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use anyhow::{anyhow, ensure};
 
-use super::args::load_policy;
+use super::args::load_policy_for_cluster;
 use super::view::{Format, View};
 use super::{Exit, output};
 use crate::insight::Scope;
@@ -57,7 +57,7 @@ pub(super) fn run(
         Some(selector) => Nodes::Selected(parse_selector(selector).map_err(|reason| anyhow!(reason))?),
         None => Nodes::Named(names.into_iter().map(|name| name.trim_start_matches("node/").to_owned()).collect()),
     };
-    let policy = load_policy(policy_file)?;
+    let policy = load_policy_for_cluster(policy_file)?;
     let scope = Scope {
         kinds: Scope::ALL_KINDS,
         needs_namespace_labels: policy.reads_namespace_labels,

@@ -9,7 +9,7 @@ pub enum Error {
     Forbidden { action: String, message: String },
     #[error("cannot {action}: the API server answered {code}: {message}")]
     Refused { action: String, code: u16, message: String },
-    #[error("cannot {action}: {cause}. Check that the cluster is reachable and the credentials are current")]
+    #[error("cannot {action}: {cause}. Check the context and the credentials, as with: kubectl cluster-info")]
     Unreachable { action: String, cause: String },
 }
 

@@ -82,7 +82,7 @@ impl Reader {
     /// whereas listing an absent kind is refused like a forbidden one.
     pub async fn preferred_version(&self, group: &str) -> Result<Option<String>, Error> {
         let described =
-            self.fetch_if_present(format!("/apis/{group}"), &format!("look up the API group {group}")).await?;
+            self.fetch_if_present(format!("/apis/{group}"), "ask the API server which groups it serves").await?;
         let described = described.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
         Ok(described.and_then(|group| Some(group["preferredVersion"]["groupVersion"].as_str()?.to_owned())))
     }

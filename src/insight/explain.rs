@@ -122,6 +122,12 @@ pub fn explain(
                 .map(|names| format!("Karpenter could make a node for it from {names}.")),
         );
     }
+    if is_stored && nodes.is_empty() && bound_to.is_none() {
+        notes.push(
+            "A stored pod can only gain tolerations. For any other fix, edit its owner's template or recreate it."
+                .to_owned(),
+        );
+    }
     notes.push(LIMITS.to_owned());
     let smallest_fix = match blocked.first().filter(|_| nodes.is_empty() && bound_to.is_none()) {
         Some(_) if would_injection_help => {

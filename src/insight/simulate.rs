@@ -11,7 +11,7 @@ use super::taint_change::{added, changed_nodes};
 use super::{Error, Snapshot};
 use crate::engine::{self, Context, ObjectName, TaintAuthor};
 use crate::policy::{Mode, Policy};
-use crate::scheduling::{Node, Spec, built_in};
+use crate::scheduling::{Effect, Node, Spec, built_in};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +22,8 @@ pub struct Simulation {
     pub stranded: Vec<PodName>,
     pub budgets: Vec<Overrun>,
     pub daemon_sets: Vec<LostNodes>,
+    /// Pods that tolerate a new NoExecute taint for ever, so that it does not empty the node.
+    pub staying: Vec<PodName>,
     /// Pods whose pending eviction would be called off.
     pub spared: Vec<PodName>,
     /// Waiting pods that would gain a node.
@@ -85,6 +87,8 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
         notes: notes(policy, snapshot, changes),
         ..Simulation::default()
     };
+    simulation.notes.splice(..0, opened_pools(policy, snapshot, &changed));
+    let evicts = added(changes).any(|taint| taint.effect == Effect::NoExecute);
     let mut disrupted = BTreeMap::<&str, Vec<&Pod>>::new();
 
     for (key, pod) in snapshot.pods.iter().filter(|(_, pod)| !pod.is_terminating) {
@@ -108,6 +112,10 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
             (Fate::Stays, Fate::After(seconds)) => Some(seconds),
             (Fate::After(_), Fate::Stays) => {
                 simulation.spared.push(name());
+                None
+            }
+            (Fate::Stays, Fate::Stays) if evicts && pod.is_active() && !pod.is_daemon() && !pod.is_mirror => {
+                simulation.staying.push(name());
                 None
             }
             _ => None,
@@ -195,6 +203,16 @@ fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> V
             evicted,
         })
         .collect()
+}
+
+fn opened_pools(policy: &Policy, snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> impl Iterator<Item = String> {
+    let left = changed.values().flat_map(|new| {
+        let pools = snapshot.nodes.get(&new.name).into_iter().flat_map(|old| policy.pools_tainting(old));
+        pools.filter(|pool| pool.is_reserved() && !pool.has_tainted(new)).map(|pool| &pool.name)
+    });
+    left.collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|pool| format!("this opens nodes of the reserved pool \"{pool}\" to pods that are not allowed there"))
 }
 
 fn notes(policy: &Policy, snapshot: &Snapshot, changes: &[Change]) -> Vec<String> {

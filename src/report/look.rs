@@ -38,6 +38,19 @@ impl Look {
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> io::Result<()> {
+        // Columns this narrow would split names, so each row becomes a paragraph that the terminal wraps.
+        if self.width.is_some_and(|width| width < 80) {
+            let mut lines = rows.into_iter().flat_map(|row| row.into_iter().zip(header).enumerate());
+            return lines.try_for_each(|(column, (cell, name))| {
+                writeln!(
+                    out,
+                    "{} {}: {}",
+                    if column == 0 { '-' } else { ' ' },
+                    name.to_lowercase(),
+                    printable(&cell.replace('\n', " "))
+                )
+            });
+        }
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(header);
         if let Some(width) = self.width {

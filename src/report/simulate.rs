@@ -11,6 +11,7 @@ pub fn write(out: &mut dyn Write, simulation: &Simulation, look: Look) -> io::Re
     look.write_section(out, "Evicted", ["POD", "OWNER", "NODE", "AFTER", "THEN"], evicted.iter().map(eviction_row))?;
     for (title, pods) in [
         ("With no other node to go to", stranded),
+        ("Staying, since they tolerate it", &simulation.staying),
         ("No longer to be evicted", spared),
         ("Waiting, and would gain a node", unblocked),
     ] {

@@ -19,7 +19,7 @@ pub enum Error {
     NoKey,
     #[error("the certificate and the key cannot be used together: {0}")]
     Unusable(#[from] rustls::Error),
-    #[error("the certificate expired at {0}: renew it")]
+    #[error("the certificate expired on {}: renew it", .0.date())]
     Expired(time::OffsetDateTime),
     #[error(
         "the API server would refuse this certificate: {0}. Issue one for this name from the CA that --tls-ca gives"

@@ -163,6 +163,6 @@ impl Certificates {
 
 fn serve_with(app: &App, identity: Identity) {
     app.admission.metrics.certificate_expiry.set(identity.expires.unix_timestamp());
-    tracing::info!(expires = %identity.expires, "certificate loaded");
+    tracing::info!(expires = %humantime::format_rfc3339_seconds(identity.expires.max(OffsetDateTime::UNIX_EPOCH).into()), "certificate loaded");
     app.identity.set(identity);
 }

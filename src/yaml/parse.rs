@@ -218,6 +218,10 @@ fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value:
             return Err(Error::at(&key.span, "a key must be text. If this is a template ({{ ... }}), render it first"));
         }
     };
+    // In flow style a comment would run into the next key, and hide it.
+    if (name.starts_with("//") || name.starts_with("/*")) && name.ends_with('"') {
+        return Err(Error::at(&key.span, "JSON has no comments: remove this one"));
+    }
     if name != "<<" || text.get(key.span.clone()) != Some("<<") {
         entries.push(Entry { key: name, key_span: key.span, value, is_merged: false, is_overridden: false });
         return Ok(());

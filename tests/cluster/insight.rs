@@ -153,7 +153,8 @@ fn a_missing_permission_is_named_and_is_no_clean_result() {
     cluster.kubectl("create clusterrolebinding viewer --clusterrole viewer --serviceaccount default:viewer").ok();
     cluster.write_kubeconfig("viewer", cluster.kubectl("create token viewer").ok().stdout.trim());
     let refused = eventually("the role is in force", || {
-        Some(cluster.folder.run("audit --kubeconfig viewer")).filter(|outcome| outcome.stderr.lines().count() == 2)
+        Some(cluster.folder.run("audit --kubeconfig viewer"))
+            .filter(|outcome| outcome.stderr.matches("error:").count() == 2)
     });
     assert_eq!(refused.exits(2).says("not permitted to list nodes").says("not permitted to list cronjobs").stdout, "");
     cluster.folder.run("audit --context nowhere").exits(2).says("nowhere");

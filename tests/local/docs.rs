@@ -69,7 +69,8 @@ fn every_link_leads_somewhere() {
     for page in pages() {
         for link in read(&page).split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)) {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = Path::new(&project(&page)).with_file_name(file);
+            let target =
+                if file.is_empty() { project(&page).into() } else { Path::new(&project(&page)).with_file_name(file) };
             let has_heading = || {
                 std::fs::read_to_string(&target)
                     .unwrap()

@@ -223,3 +223,19 @@ fn a_workload_that_names_its_node_has_nowhere_else_to_go() {
         ["db-0"]
     );
 }
+
+#[test]
+fn simulate_says_who_stays_and_when_a_reserved_pool_is_opened() {
+    let simulate = |taint: &str| {
+        folder().run(&format!("simulate taint gpu-1 {taint} -p policy.yaml --from cluster.json -o json")).ok()
+    };
+    assert_eq!(column(&simulate("repair:NoExecute").json()["staying"], "/name"), ["ignored", "web-abc-1", "web-abc-2"]);
+    simulate("gpu-").says(r#"opens nodes of the reserved pool \"gpu\""#);
+}
+
+#[test]
+fn a_narrow_terminal_gets_whole_names_and_a_missing_policy_is_mentioned() {
+    Outcome::of(folder().command(BINARY, "audit --from cluster.json").env("COLUMNS", "40"), "")
+        .says("- workload: Deployment shop/web\n  rule: wildcard-toleration\n")
+        .says("no --policy was given");
+}

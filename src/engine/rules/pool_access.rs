@@ -72,14 +72,18 @@ fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
         } else {
             "Remove it".to_owned()
         };
+        let is_wildcard = tolerations[cause].is_wildcard();
+        let (action, remedy) = if is_wildcard {
+            ("has no key, so it also tolerates", "Name the keys that it needs")
+        } else {
+            ("tolerates", &*remedy)
+        };
         // Each value of an any-value taint opens other nodes, so adding one is new access.
         let any_value = pools.iter().flat_map(|pool| pool.hard_taints()).filter(|taint| taint.taint.value == ANY_VALUE);
         let values =
             any_value.flat_map(|taint| tolerations.iter().filter(|toleration| taint.is_reached_by(toleration)));
         let facts = values.map(|toleration| Fact::Text(toleration.to_string()));
-        refusal(case, toleration_path(cause), "tolerates", &pools, &remedy, "toleration")
-            .caused_by(Some(cause))
-            .about(facts)
+        refusal(case, toleration_path(cause), action, &pools, remedy, "toleration").caused_by(Some(cause)).about(facts)
     };
     by_cause.into_iter().map(finding).collect()
 }

@@ -25,7 +25,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
         return Vec::new();
     }
     let problem = format!(
-        "matches the workloads of {} but is not allowed there from the namespace {}, so this pod gets no placement.",
+        "would send this pod to {}, but it is not allowed there from the namespace {}, so it gets no placement.",
         the_pools(&pools),
         quoted(case.context.namespace)
     );
