@@ -68,7 +68,7 @@ impl Target<'_> {
     /// Microseconds of server CPU for each review, over TLS and HTTP/1.1 with 8 connections.
     pub fn cpu_per_review(&self, folder: &Folder, body: &str) -> f64 {
         let before = cpu_seconds(self.process);
-        let reviews = self.load(folder, body, "-c 8 -D 2");
+        let reviews = self.load(folder, body, "-c 8 -D 1");
         (cpu_seconds(self.process) - before) * 1e6 / reviews
     }
 

@@ -26,8 +26,8 @@ pub fn run() {
         giants(&server, &(ordinary.clone() + &" ".repeat((32 << 20) - ordinary.len())))
     });
     let mut dense = pod("p", "", "");
-    dense["spec"]["tolerations"] = (0..240_000).map(|number| json!({"key": format!("unknown-{number}")})).collect();
-    beside(&server, "64 pods of 240,000 tolerations at once", || giants(&server, &review(&dense).to_string()));
+    dense["spec"]["tolerations"] = (0..49_000).map(|number| json!({"key": format!("unknown-{number}")})).collect();
+    beside(&server, "64 pods of 49,000 tolerations at once", || giants(&server, &review(&dense).to_string()));
     beside(&server, "4,000 silent and 2,000 dripping connections", || strangers(&server));
 
     std::thread::sleep(Duration::from_secs(100).saturating_sub(idle_since.elapsed()));

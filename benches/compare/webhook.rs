@@ -51,7 +51,7 @@ pub fn beside_opa() {
                 target(&ours, phase),
                 Target { process: &opa, url: format!("https://127.0.0.1:{port}/v0/data/webhook/{phase}") },
             ];
-            let [us, them] = in_turn(3, |which| targets[which].cpu_per_review(&folder, &body));
+            let [us, them] = in_turn(7, |which| targets[which].cpu_per_review(&folder, &body));
             println!("| CPU, /{phase}, {size} | {us:.1} µs | {them:.0} µs | {:.1}x |", them / us);
             if size == "3 KB" {
                 let [us, them] = in_turn(3, |which| targets[which].p99(&folder, &body));

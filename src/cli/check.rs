@@ -43,7 +43,9 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
         !args.fix || !options.paths.iter().any(|path| path == Path::new("-")),
         "--fix rewrites files, so it cannot take standard input: name the files"
     );
-    let report = crate::checker::check(&load_policy(policy_file)?, &options, args.fix);
+    // The process ends with this command, and freeing a large policy takes as long as checking twenty files.
+    let policy = Box::leak(Box::new(load_policy(policy_file)?));
+    let report = crate::checker::check(policy, &options, args.fix);
     output::print(|out| match args.format {
         Format::Text => text::write(out, &report, output::look()),
         Format::Json => json::write(out, &report),

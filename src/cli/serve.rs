@@ -148,7 +148,7 @@ pub(super) fn run(args: Args, policy_file: Option<&Path>) -> anyhow::Result<Exit
         .with_writer(log)
         .init();
     // One thread answers tens of thousands of reviews a second, and spends nothing on waking others.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(2).enable_all().build()?;
     let served = runtime.block_on(async {
         let server = Server::start(settings, policy).await?;
         if let Some((demonstration, ca)) = demonstration {

@@ -9,7 +9,7 @@ use super::{Context, Finding, Form, Selection};
 use crate::field_path::FieldPath;
 use crate::policy::spelling::{Dictionary, Suggestion};
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
-use crate::scheduling::{NodeConstraints, Object, Toleration, built_in};
+use crate::scheduling::{Defect, NodeConstraints, Object, Toleration, built_in};
 
 pub(super) struct Case<'a> {
     pub policy: &'a Policy,
@@ -21,6 +21,8 @@ pub(super) struct Case<'a> {
     pub is_being_created: bool,
     /// The valid tolerations that neither Kubernetes nor the pod's own pools would add.
     pub written: Vec<Written<'a>>,
+    /// The positions of those that the API server would refuse.
+    pub invalid: Vec<(usize, Defect)>,
     /// The extended resources that the pod names, which are taint keys by convention.
     resources: FxHashSet<&'a str>,
     tolerated_keys: OnceCell<FxHashSet<&'a str>>,
@@ -72,6 +74,7 @@ impl<'a> Case<'a> {
             selection: Selection::new(policy, pod, context),
             is_being_created: false,
             written: Vec::new(),
+            invalid: Vec::new(),
             resources: pod
                 .spec
                 .resources()
@@ -83,7 +86,11 @@ impl<'a> Case<'a> {
         };
         let resource_names = OnceCell::<Dictionary>::new();
         for (index, toleration) in pod.spec.tolerations.iter().enumerate() {
-            if case.is_built_in(toleration) || case.is_injected(toleration) || toleration.defect().is_some() {
+            if case.is_built_in(toleration) || case.is_injected(toleration) {
+                continue;
+            }
+            if let Some(defect) = toleration.defect() {
+                case.invalid.push((index, defect));
                 continue;
             }
             let key = toleration.key.as_str();

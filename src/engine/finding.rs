@@ -55,6 +55,7 @@ impl Finding {
 
     pub(super) fn about(mut self, facts: impl IntoIterator<Item = Fact>) -> Self {
         self.facts.extend(facts);
+        self.facts.shrink_to_fit();
         self
     }
 

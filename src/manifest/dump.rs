@@ -7,6 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memchr2;
 
 use super::MAX_MANIFEST_MIB;
+use crate::scheduling::decode::UNREAD_LISTS;
 
 /// One item of a List, or what is left of a document without them.
 #[derive(Debug, Default)]
@@ -89,7 +90,7 @@ impl Dump {
 
     /// kubectl writes `items:` and each item's dash in the first column, and indents all else.
     fn next_yaml(&mut self) -> io::Result<Option<Chunk>> {
-        let mut item: Option<Chunk> = None;
+        let (mut item, mut unread): (Option<Chunk>, _) = (None, UnreadLists::default());
         loop {
             if self.line.is_empty()
                 && (&mut self.input).take((MAX_MANIFEST_MIB << 20) + 1).read_until(b'\n', &mut self.line)? == 0
@@ -98,7 +99,7 @@ impl Dump {
             }
             let continues = matches!(self.line[0], b' ' | b'\t' | b'#' | b'\r' | b'\n');
             match &mut item {
-                Some(item) if continues => append(item, &self.line)?,
+                Some(item) if continues => append(item, if unread.holds(&self.line) { b"\n" } else { &self.line })?,
                 Some(_) => return Ok(item),
                 None if self.list_header.is_some() && self.line.starts_with(b"- ") => {
                     append(item.insert(self.new_item()), &self.line)?
@@ -147,6 +148,34 @@ impl Dump {
                 _ => {}
             }
         }
+    }
+}
+
+/// Spots the lines of lists that nothing reads, since parsing YAML is most of the cost of a dump.
+#[derive(Default)]
+struct UnreadLists {
+    /// The column of the list's key, which kubectl also gives its dashes, and whether a dash has been seen.
+    current: Option<(usize, bool)>,
+}
+
+impl UnreadLists {
+    fn holds(&mut self, line: &[u8]) -> bool {
+        let text = line.trim_ascii_start();
+        let indentation = line.len() - text.len();
+        if let Some((column, has_begun)) = self.current
+            && ((indentation == column && text.starts_with(b"- "))
+                || (has_begun && (indentation > column || text.is_empty() || text.starts_with(b"#"))))
+        {
+            self.current = Some((column, true));
+            return true;
+        }
+        let key = text.strip_prefix(b"- ").unwrap_or(text);
+        let is_unread = key
+            .trim_ascii_end()
+            .strip_suffix(b":")
+            .is_some_and(|key| UNREAD_LISTS.iter().any(|name| name.as_bytes() == key));
+        self.current = is_unread.then_some((line.len() - key.len(), false));
+        false
     }
 }
 

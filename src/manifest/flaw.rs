@@ -137,9 +137,10 @@ pub(super) fn find_strays<'d>(
     flaws: &mut Vec<Flaw>,
 ) {
     for entry in node.entries().filter(|entry| !matches!(entry.value.value, Value::Scalar(..))) {
-        // The length test spares nearly every key the edit distance.
+        // These tests spare nearly every key the edit distance.
         let key = entry.key.trim();
-        let is_near = key.len().abs_diff(TOLERATIONS.len()) <= 2 && key.bytes().take(2).any(|b| b"tTo".contains(&b));
+        let is_near =
+            key.len().abs_diff(TOLERATIONS.len()) <= 2 && (key.starts_with(['t', 'T']) || key.contains("lerat"));
         if is_near && (entry.key == TOLERATIONS || misspelling_of(key, [TOLERATIONS]).is_some()) {
             let parent = path_of(trail);
             let path = parent.clone().key(entry.key.to_string());

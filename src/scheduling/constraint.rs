@@ -39,6 +39,12 @@ impl<'a> NodeConstraints<'a> {
         alternatives.peek().is_some() && alternatives.all(|own| wanted.iter().any(|want| excludes(own, &want.key)))
     }
 
+    /// Whether the pod says nothing of its own about the labels that `wanted` names. A quick way to rule out a contradiction.
+    pub fn is_silent_on(&self, wanted: &[Requirement]) -> bool {
+        let is_silent = |own: &Requirement| wanted.contains(own) || wanted.iter().all(|want| want.key != own.key);
+        wanted.iter().all(|want| !self.selector.contains_key(&want.key)) && self.alternatives().flatten().all(is_silent)
+    }
+
     /// The label keys of the first alternative, each with the values that it asks for.
     pub fn mentioned(&self) -> impl Iterator<Item = (&'a str, &'a [String])> {
         let selector = self.selector.iter().map(|(key, value)| (key.as_str(), std::slice::from_ref(value)));

@@ -7,10 +7,18 @@ use std::marker::PhantomData;
 use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::Labels;
+use super::{Labels, Toleration};
 
 /// List and map entries kept from one review. `{},` is three bytes on the wire and a hundred in memory.
 pub const MAX_ENTRIES: usize = 250_000;
+
+/// Each can also bring a finding, which is several times its size.
+const TOLERATION_WEIGHT: usize = 5;
+
+/// The lists that make up most of a pod or a node, and that nothing here reads. Labels and annotations
+/// may have these names too, but their values are never lists.
+pub const UNREAD_LISTS: [&str; 8] =
+    ["managedFields", "env", "volumes", "volumeMounts", "containerStatuses", "conditions", "images", "args"];
 
 thread_local! {
     static ENTRIES_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -25,9 +33,13 @@ pub fn bounded<T>(decode: impl FnOnce() -> T) -> T {
 }
 
 pub(super) fn count_entry<E: Error>() -> Result<(), E> {
-    let left = ENTRIES_LEFT.get().checked_sub(1);
+    count_entries(1)
+}
+
+fn count_entries<E: Error>(count: usize) -> Result<(), E> {
+    let left = ENTRIES_LEFT.get().checked_sub(count);
     ENTRIES_LEFT.set(
-        left.ok_or_else(|| E::custom(format!("more than {MAX_ENTRIES} labels, tolerations and affinity entries")))?,
+        left.ok_or_else(|| E::custom(format!("more than {MAX_ENTRIES} labels, tolerations and affinity entries, of which a toleration counts as {TOLERATION_WEIGHT}")))?,
     );
     Ok(())
 }
@@ -39,7 +51,15 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input:
 
 /// Reads a list, or the `null` that Go writes for an empty one.
 pub fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
-    struct List<T>(PhantomData<T>);
+    weighted_list(input, 1)
+}
+
+pub(super) fn tolerations<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Toleration>, D::Error> {
+    weighted_list(input, TOLERATION_WEIGHT)
+}
+
+fn weighted_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D, weight: usize) -> Result<Vec<T>, D::Error> {
+    struct List<T>(usize, PhantomData<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
         type Value = Vec<T>;
@@ -55,14 +75,14 @@ pub fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<
         fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Vec<T>, A::Error> {
             let mut list = Vec::new();
             while let Some(entry) = entries.next_element()? {
-                count_entry()?;
+                count_entries(self.0)?;
                 list.push(entry);
             }
             Ok(list)
         }
     }
 
-    input.deserialize_any(List(PhantomData))
+    input.deserialize_any(List(weight, PhantomData))
 }
 
 /// A value built from the entries of a map, one at a time.

@@ -84,7 +84,7 @@ impl FromEntries for Annotations {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    #[serde(deserialize_with = "decode::list")]
+    #[serde(deserialize_with = "decode::tolerations")]
     pub tolerations: Vec<Toleration>,
     pub affinity: Option<Affinity>,
     #[serde(deserialize_with = "decode::entries")]

@@ -197,7 +197,8 @@ impl Admission {
             let mut old_context = context_of(&old);
             old_context.namespace_labels = context.namespace_labels;
             let has_moved = old.spec.node_name != pod.spec.node_name;
-            let old_node = if has_moved { self.pinned_node(policy, &old, &old_context).await } else { Ok(None) };
+            let old_node =
+                if has_moved { Box::pin(self.pinned_node(policy, &old, &old_context)).await } else { Ok(None) };
             old_context.node = if has_moved { known(&old_node) } else { context.node };
             (injection, judgement.verdict) = engine::judge_update(policy, (&mut pod, &context), (*old, &old_context));
         } else if kind.is_pod() && policy.mode != Mode::Audit {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
@@ -25,7 +25,7 @@ pub(super) enum BodyError {
     #[error("too many large reviews are in progress")]
     Busy,
     #[error("the body could not be read: {0}")]
-    Broken(#[from] axum::Error),
+    Broken(#[from] hyper::Error),
 }
 
 pub(super) struct BodyBudget([Semaphore; CLASSES.len()]);
@@ -48,7 +48,7 @@ impl BodyBudget {
         Self(CLASSES.map(|(_, shared)| Semaphore::new(shared)))
     }
 
-    pub async fn read(&self, mut body: Body) -> Result<Admitted<'_>, BodyError> {
+    pub async fn read(&self, mut body: Incoming) -> Result<Admitted<'_>, BodyError> {
         let read = async {
             let read = self.collect(&mut body).await;
             if matches!(read, Err(BodyError::Busy)) {
@@ -61,7 +61,7 @@ impl BodyBudget {
     }
 
     /// Bytes are charged as they arrive, so that a client cannot hold memory by only announcing them.
-    async fn collect(&self, body: &mut Body) -> Result<Admitted<'_>, BodyError> {
+    async fn collect(&self, body: &mut Incoming) -> Result<Admitted<'_>, BodyError> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut class = class_of(declared.unwrap_or(0))?;
         let (mut share, mut bytes) = (self.charge(class, 0)?, Vec::new());

@@ -6,13 +6,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use axum::Router;
 use http::header::CONNECTION;
 use http::{HeaderValue, Version};
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -21,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::connections::{Connection, Connections};
+use super::routes::Routes;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server closes idle connections after 90 s, and does not retry a request that crosses our close.
@@ -31,7 +30,7 @@ const MAX_BUFFER: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(super) struct Listener {
-    pub router: Router,
+    pub routes: Routes,
     pub tls: Option<Arc<ArcSwap<rustls::ServerConfig>>>,
     pub connections: Arc<Connections>,
     pub tasks: TaskTracker,
@@ -77,14 +76,13 @@ impl Listener {
 
     async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, connection: Connection) {
         let connection = Arc::new(connection);
-        let (router, tracked, stopping) =
-            (TowerToHyperService::new(self.router.clone()), connection.clone(), self.stopping.clone());
+        let (routes, tracked, stopping) = (self.routes.clone(), connection.clone(), self.stopping.clone());
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
             tracked.requests.fetch_add(1, Ordering::Relaxed);
             let is_last = request.version() == Version::HTTP_11 && stopping.is_cancelled();
-            let (response, tracked) = (router.call(request), tracked.clone());
+            let (routes, tracked) = (routes.clone(), tracked.clone());
             async move {
-                let mut response = response.await?;
+                let mut response = routes.respond(request).await;
                 if response.status().is_success() {
                     tracked.prove();
                 }

@@ -8,9 +8,12 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, StatusCode};
+use axum::routing::get;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -65,23 +68,42 @@ impl App {
     }
 }
 
-pub(super) fn webhook(app: Arc<App>) -> Router {
-    Router::new()
-        .route("/mutate", post(|State(app), body: Body| review(app, Phase::Mutate, body)))
-        .route("/validate", post(|State(app), body: Body| review(app, Phase::Validate, body)))
-        .fallback(async || (StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate or /validate\n"))
-        .with_state(app)
+/// What a listener serves.
+#[derive(Clone)]
+pub(super) enum Routes {
+    /// Two paths, matched by hand: a `Router` would add a tenth to the cost of a review.
+    Webhook(Arc<App>),
+    Admin(TowerToHyperService<Router>),
 }
 
-pub(super) fn admin(app: Arc<App>) -> Router {
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .with_state(app)
+impl Routes {
+    pub fn admin(app: Arc<App>) -> Self {
+        let router = Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics));
+        Self::Admin(TowerToHyperService::new(router.with_state(app)))
+    }
+
+    pub async fn respond(self, request: http::Request<Incoming>) -> Response {
+        const USAGE: &str = "POST an AdmissionReview to /mutate or /validate\n";
+        let app = match self {
+            Self::Webhook(app) => app,
+            Self::Admin(router) => return Box::pin(router.call(request)).await.into_response(),
+        };
+        let phase = match request.uri().path() {
+            "/mutate" => Phase::Mutate,
+            "/validate" => Phase::Validate,
+            _ => return (StatusCode::NOT_FOUND, USAGE).into_response(),
+        };
+        if request.method() != Method::POST {
+            return (StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")], USAGE).into_response();
+        }
+        review(app, phase, request.into_body()).await
+    }
 }
 
-async fn review(app: Arc<App>, phase: Phase, body: Body) -> Response {
+async fn review(app: Arc<App>, phase: Phase, body: Incoming) -> Response {
     let started = Instant::now();
     let response = match app.budget.read(body).await {
         Ok(body) if body.is_large() => {

@@ -15,7 +15,7 @@ use super::certificate::Certificates;
 use super::connections::Connections;
 use super::listener::Listener;
 use super::registrar::Registrar;
-use super::routes::{self, App};
+use super::routes::{App, Routes};
 use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource};
 use crate::cluster::{self, Access, Cache, Endpoint};
 use crate::policy::Policy;
@@ -76,7 +76,7 @@ impl Server {
             .map(|(client, (name, endpoint))| Registrar::start(client, &name, endpoint));
 
         let webhook = Listener {
-            router: routes::webhook(app.clone()),
+            routes: Routes::Webhook(app.clone()),
             tls: Some(certificates.config.clone()),
             connections: Connections::new(),
             tasks: TaskTracker::new(),
@@ -84,7 +84,7 @@ impl Server {
             stopped: CancellationToken::new(),
         };
         let admin = Listener {
-            router: routes::admin(app.clone()),
+            routes: Routes::admin(app.clone()),
             tls: None,
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),

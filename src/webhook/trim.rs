@@ -8,17 +8,7 @@ use std::sync::LazyLock;
 use memchr::memchr2_iter;
 use memchr::memmem::Finder;
 
-/// Labels and annotations may have these names too, but their values are never lists.
-const UNREAD: [&[u8]; 8] = [
-    b"\"managedFields",
-    b"\"env",
-    b"\"volumes",
-    b"\"volumeMounts",
-    b"\"containerStatuses",
-    b"\"conditions",
-    b"\"images",
-    b"\"args",
-];
+use crate::scheduling::decode::UNREAD_LISTS;
 
 /// Go writes no space here. Text that does is left whole, and is only slower.
 static LIST_START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b"\":["));
@@ -31,7 +21,7 @@ pub(super) fn without_unread_lists(json: &[u8]) -> Vec<u8> {
         // A quote that follows a letter ends a key: inside a string it would follow a backslash.
         let key = &json[..searched + found];
         searched += found + 3;
-        if UNREAD.iter().any(|name| key.ends_with(name)) {
+        if UNREAD_LISTS.iter().any(|name| key.strip_suffix(name.as_bytes()).is_some_and(|rest| rest.ends_with(b"\""))) {
             let Some(length) = list_length(&json[searched..]) else { break };
             trimmed.extend_from_slice(&json[copied..searched]);
             searched += length;

@@ -239,3 +239,17 @@ fn a_narrow_terminal_gets_whole_names_and_a_missing_policy_is_mentioned() {
         .says("- workload: Deployment shop/web\n  rule: wildcard-toleration\n")
         .says("no --policy was given");
 }
+
+#[test]
+fn skipping_bulky_lists_loses_nothing_beside_them() {
+    let containers = "containers: [{args: [a, b], env: [{name: A, value: b}], resources: {limits: {nvidia.com/gpu: 1}}}, {env: [{name: B}]}], volumes: [{name: v}]";
+    let cluster =
+        to_block(&list(&[node("n", ""), pod("p", "env: prod", &format!("{containers}, {WILDCARD}"))])).join("\n");
+    let audit = format!("audit --from - -p {}", crate::support::project("policies/gpu.yaml"));
+    Folder::new().pipe(&cluster, &audit).exits(1).says("wildcard-toleration").says("1 workload to be injected");
+    let line = cluster.lines().position(|line| line.contains("operator: Exists")).unwrap() + 1;
+    Folder::new()
+        .pipe(&cluster.replace("operator: Exists", "operator: @"), &audit)
+        .exits(2)
+        .says(&format!("<stdin>:{line}:"));
+}

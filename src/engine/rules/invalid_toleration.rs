@@ -20,11 +20,9 @@ pub(super) static RULE: Rule = Rule {
 const REFUSED: &str = "so the API server would refuse this pod.";
 
 fn check(case: &Case<'_>) -> Vec<Finding> {
-    let tolerations = case.pod.spec.tolerations.iter().enumerate();
+    let tolerations = case.invalid.iter().map(|(index, defect)| (*index, &case.pod.spec.tolerations[*index], *defect));
     tolerations
-        .filter_map(|(index, toleration)| {
-            Some(describe(toleration, toleration.defect()?, toleration_path(index)).caused_by(Some(index)))
-        })
+        .map(|(index, toleration, defect)| describe(toleration, defect, toleration_path(index)).caused_by(Some(index)))
         .collect()
 }
 

@@ -60,7 +60,7 @@ fn finding(case: &Case<'_>, pool: &Pool) -> Finding {
         };
         blocking.iter().any(|taint| taint.taint.key == *key)
     });
-    let invalid = || case.pod.spec.tolerations.iter().position(|toleration| toleration.defect().is_some());
+    let invalid = || case.invalid.first().map(|(index, _)| *index);
     Finding::new(path, problem, fix)
         .caused_by(attempt.map(|written| written.index).or_else(invalid))
         .about([Fact::Pool(pool.id, "pinned")])

@@ -32,14 +32,15 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
 
 fn conflicting_field(case: &Case<'_>, pool: &Pool) -> Option<(FieldPath, &'static str)> {
     let (spec, constraints) = (&case.pod.spec, case.constraints());
-    if constraints.without_affinity().contradicts(&pool.requirements) {
+    let may_conflict = !constraints.is_silent_on(&pool.requirements);
+    if may_conflict && constraints.without_affinity().contradicts(&pool.requirements) {
         let broken = pool
             .requirements
             .iter()
             .find(|wanted| spec.node_selector.contains_key(&wanted.key) && !wanted.matches(&spec.node_selector))?;
         return Some((FieldPath::of(&["spec", "nodeSelector"]).key(broken.key.clone()), "selector"));
     }
-    if constraints.contradicts(&pool.requirements) {
+    if may_conflict && constraints.contradicts(&pool.requirements) {
         return Some((node_affinity_path().key(NodeAffinity::REQUIRED), "affinity"));
     }
     let is_outside = matches!(case.context.node, KnownNode::Found(node) if !pool.has_labelled(node));
