@@ -168,8 +168,11 @@ impl<'a> Case<'a> {
 
     /// How an administrator lets `kubectl debug node` through, if this pod is one of those.
     pub fn debugging_fix(&self) -> Option<String> {
-        let labels = &self.pod.metadata.labels;
-        (labels.get("app.kubernetes.io/managed-by")? == "kubectl-debug").then(|| {
+        let metadata = &self.pod.metadata;
+        // Older versions of kubectl give the pod no label.
+        let is_labelled =
+            metadata.labels.get("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "kubectl-debug");
+        (is_labelled || metadata.name.starts_with("node-debugger-")).then(|| {
             let user = crate::text::quoted(self.context.sender.map_or("NAME", |user| &user.username));
             format!("To allow kubectl debug node, an administrator adds this to the policy: exemptions: [{{reason: debugs nodes, users: [{user}], rules: [wildcard-toleration, pool-access]}}]")
         })

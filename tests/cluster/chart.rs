@@ -62,7 +62,7 @@ fn promtool_accepts_the_metrics_and_alerts_and_every_query_names_a_real_metric()
     let folder = &cluster.folder;
     let server = Server::start(
         folder.write("p.yaml", policy_text(every_rule::POLICY)),
-        "--policy p.yaml --kubeconfig kubeconfig --register absent",
+        "--policy p.yaml --kubeconfig kubeconfig --register absent --url https://localhost",
     );
     for path in ["/mutate", "/validate"] {
         server.ask(path, &review(&pod("p", "taintgate.dev/pool: gpu", WILDCARD)));

@@ -24,8 +24,8 @@ pub struct Cluster {
 impl Cluster {
     pub fn start() -> Self {
         let mut cluster = Self::api_only("");
-        // No kubelet renews the nodes' leases, so the lifecycle controller would taint them all.
-        let manager = "--use-service-account-credentials --controllers *,-nodelifecycle --service-account-private-key-file pki/dev.key --root-ca-file pki/dev-ca.crt";
+        // No kubelet renews the nodes' leases, so without a long grace period they would all be tainted.
+        let manager = "--use-service-account-credentials --node-monitor-grace-period 24h --node-startup-grace-period 24h --service-account-private-key-file pki/dev.key --root-ca-file pki/dev-ca.crt";
         for (program, flags) in [("kube-controller-manager", manager), ("kube-scheduler", "")] {
             let flags = format!(
                 "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --kube-api-qps 500 --kube-api-burst 500 {flags}"
