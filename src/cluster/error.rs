@@ -31,13 +31,9 @@ impl Error {
     pub(super) fn timed_out(action: impl Into<String>) -> Self {
         Self::Unreachable { action: action.into(), cause: "no answer in time".to_owned() }
     }
-
-    pub fn has_code(&self, wanted: u16) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
 }
 
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     printable(&root.to_string()).into()
 }
