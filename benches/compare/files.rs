@@ -4,7 +4,7 @@ use serde_json::json;
 use taintgate::yaml::to_block;
 
 use crate::inputs::{POOL_LABEL, configure, pool_name};
-use crate::measure::{in_turn, scaling_row, table, timed};
+use crate::measure::{in_turn, scaling_row, seconds, table, timed};
 use crate::support::objects::workload;
 use crate::support::{BINARY, Folder};
 
@@ -43,18 +43,19 @@ pub fn run() {
 
     table("check | taintgate | conftest | ratio");
     for (case, path, rounds, denials) in
-        [("5,000 files", "tree-5000", 5, 200), ("one file", "tree-5000/team-0/app-0.yaml", 21, 1)]
+        [("5,000 files", "tree-5000", 7, 200), ("one file", "tree-5000/team-0/app-0.yaml", 21, 1)]
     {
-        let mut memory = [0.0; 2];
-        let [us, them] = in_turn(rounds, |which| {
-            let (program, arguments, mark) = [
-                (BINARY, "check -p policy.yaml", "deny["),
-                ("conftest", "test --no-color -p placement.rego -p ci.rego -d data.json", "FAIL"),
-            ][which];
+        let commands = [
+            (BINARY, "check -p policy.yaml", "deny["),
+            ("conftest", "test --no-color -p placement.rego -p ci.rego -d data.json", "FAIL"),
+        ];
+        let memory = commands.map(|(program, arguments, mark)| {
             let run = timed(&folder, program, &format!("{arguments} {path}"));
             assert_eq!(folder.read("out").matches(mark).count(), denials, "{program}");
-            memory[which] = run.mebibytes;
-            run.seconds * 1000.0
+            run.mebibytes
+        });
+        let [us, them] = in_turn(rounds, |which| {
+            seconds(&folder, commands[which].0, &format!("{} {path}", commands[which].1)) * 1000.0
         });
         println!(
             "| {case} | {us:.1} ms, {:.0} MiB | {them:.0} ms, {:.0} MiB | {:.1}x |",

@@ -92,13 +92,19 @@ pub struct Run {
 }
 
 /// Runs a command with its output in the file `out`. It may have findings, but must not fail.
-pub fn timed(folder: &Folder, program: &str, arguments: &str) -> Run {
-    let mut command = folder.command("/usr/bin/time", &format!("-q -f %M -o peak {program} {arguments}"));
+pub fn seconds(folder: &Folder, program: &str, arguments: &str) -> f64 {
+    let mut command = folder.command(program, arguments);
     let [out, err] = ["out", "err"].map(|name| std::fs::File::create(folder.path(name)).unwrap());
     let started = Instant::now();
     let status = command.stdout(out).stderr(err).status().unwrap();
     let seconds = started.elapsed().as_secs_f64();
     assert!(matches!(status.code(), Some(0 | 1)), "{arguments}: {}", folder.read("err"));
+    seconds
+}
+
+/// The same with its peak memory, which takes a wrapper that adds a millisecond or two.
+pub fn timed(folder: &Folder, program: &str, arguments: &str) -> Run {
+    let seconds = seconds(folder, "/usr/bin/time", &format!("-q -f %M -o peak {program} {arguments}"));
     Run { seconds, mebibytes: folder.read("peak").trim().parse::<f64>().unwrap() / 1024.0 }
 }
 

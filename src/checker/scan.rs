@@ -161,7 +161,7 @@ impl<'a> Scanner<'a> {
     fn scan_source<T: Task>(&self, task: &T, source: &Source, scanned: &mut Scanned<T::Output>) {
         let input = scanned.input.clone();
         let may_skip = input.is_incidental || (self.options.skips_non_manifests && input.path.is_some());
-        if may_skip && source.text.contains("{{") && input.is_in_chart() {
+        if may_skip && memchr::memmem::find(source.text.as_bytes(), b"{{").is_some() && input.is_in_chart() {
             return scanned.is_template = true;
         }
         let file = File {

@@ -87,7 +87,7 @@ impl<'a> Documents<'a> {
             parser,
             anchors: FxHashMap::default(),
             aliased_values: 0,
-            values: Vec::with_capacity(64),
+            values: Vec::with_capacity(32),
             entries: Vec::with_capacity(16),
             disputed_breaks,
             has_failed: false,
