@@ -34,7 +34,7 @@ fn assert_page_is(page: &str, expected: &str) {
 #[test]
 fn every_documented_policy_loads() {
     let all: String = pages().iter().map(|page| read(page)).collect();
-    assert!(policies(&all).map(|policy| load(policy).unwrap()).count() >= 4);
+    assert!(policies(&all).inspect(|policy| _ = load(policy).unwrap()).count() >= 4);
 }
 
 #[test]
