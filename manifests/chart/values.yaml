@@ -21,7 +21,7 @@ hostNetwork: false
 # Measured in docs/performance.md. There is no CPU limit: throttling would delay every pod.
 resources:
   requests: {cpu: 20m, memory: 48Mi}
-  limits: {memory: 256Mi}
+  limits: {memory: 512Mi}
 # Empty: the chart makes a class of its own, of the highest priority open to users.
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
