@@ -17,6 +17,7 @@ mod mutate;
 mod policy;
 mod rules;
 mod serve;
+mod snapshots;
 mod spelling;
 mod strain;
 mod updates;
