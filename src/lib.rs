@@ -2,16 +2,22 @@
 //!
 //! The library exists for the binary, its tests and its benchmarks. `docs/architecture.md` has the layout.
 
-pub mod checker;
+pub mod audit;
+pub mod check;
 pub mod cli;
 pub mod cluster;
 pub mod engine;
+pub mod explain;
 pub mod field_path;
-pub mod insight;
+pub mod findings;
+pub mod init;
 pub mod manifest;
+pub mod model;
 pub mod policy;
 pub mod report;
-pub mod scheduling;
+pub mod scheduler;
+pub mod simulate;
+pub mod snapshot;
 pub mod text;
 pub mod tls;
 pub mod webhook;

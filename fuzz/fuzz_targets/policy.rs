@@ -3,7 +3,7 @@
 
 use taintgate::engine::{Context, Form, load_policy, predict};
 use taintgate::policy::POOL_LABEL;
-use taintgate::scheduling::Object;
+use taintgate::model::Object;
 use taintgate::yaml::Source;
 
 libfuzzer_sys::fuzz_target!(|content: &[u8]| {

@@ -1,9 +1,9 @@
 //! Taints and selectors as people type them, and the spelling comparison.
 #![no_main]
 
-use taintgate::insight::simulate::Change;
+use taintgate::simulate::Change;
 use taintgate::policy::spelling::Dictionary;
-use taintgate::scheduling::parse_selector;
+use taintgate::model::parse_selector;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(Change::Add(taint)) = text.parse() {

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::checker::{Inputs, Options};
+use crate::check::{Inputs, Options};
 use crate::cluster::Endpoint;
+use crate::model::names::is_dns_label;
 use crate::policy::{DEFAULT_OWN_NAMESPACE, Mode, Policy};
-use crate::scheduling::names::is_dns_label;
 use crate::webhook::PolicySource;
 
 /// Loads the policy that `--policy` names, or the default one.

@@ -1,11 +1,12 @@
 use std::path::Path;
 
 use super::args::load_policy_for_cluster;
-use super::view::View;
+use super::cluster_source::ClusterSource;
 use super::{Exit, output};
-use crate::insight::{Scope, audit::audit};
+use crate::audit::audit;
 use crate::policy::Severity;
 use crate::report;
+use crate::snapshot::Scope;
 
 /// Show what the policy would deny or change in a cluster, and where nodes and policy disagree
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub(super) struct Args {
     #[arg(long, default_value = "deny", value_name = "SEVERITY")]
     fail_on: Severity,
     #[command(flatten)]
-    view: View,
+    cluster: ClusterSource,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -37,12 +38,12 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
     let scope = Scope {
         kinds: Scope::ALL_KINDS,
         needs_namespace_labels: policy.reads_namespace_labels,
-        needs_node_pools: args.view.namespace.is_none(),
+        needs_node_pools: args.cluster.namespace.is_none(),
         ..Scope::default()
     };
-    let audit = audit(&policy, &args.view.read(scope)?)?;
+    let audit = audit(&policy, &args.cluster.read(scope)?)?;
     output::print(|out| match args.format {
-        Format::Text => report::audit::write(out, &audit, output::look()),
+        Format::Text => report::audit::write(out, &audit, output::terminal()),
         Format::Json => report::json::write_with(out, &audit.report, &audit),
         Format::Html => report::html::write(out, &audit),
     })?;

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use super::args::load_policy_for_cluster;
-use super::view::{Format, View};
+use super::cluster_source::{ClusterSource, Format};
 use super::{Exit, output};
-use crate::insight::Scope;
-use crate::insight::explain::{Explanation, Target, explain};
+use crate::explain::{Explanation, Target, explain};
 use crate::manifest::Input;
+use crate::model::WorkloadKind;
 use crate::report;
-use crate::scheduling::WorkloadKind;
+use crate::snapshot::Scope;
 
 /// Say why a pod can or cannot run on each node
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub(super) struct Args {
     #[arg(long, short = 'o', default_value = "text")]
     format: Format,
     #[command(flatten)]
-    view: View,
+    cluster: ClusterSource,
 }
 
 fn object(text: &str) -> Result<(&'static WorkloadKind, String), &'static str> {
@@ -47,7 +47,7 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
         needs_node_pools: true,
         ..Scope::default()
     };
-    let (snapshot, namespace) = args.view.read_with(scope, true)?;
+    let (snapshot, namespace) = args.cluster.read_with(scope, true)?;
     let mut targets = manifest
         .map(|source| Target::written(&source, namespace.as_deref().unwrap_or("default")))
         .transpose()?
@@ -59,7 +59,7 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
         explanations.iter().enumerate().try_for_each(|(index, explanation)| match args.format {
             Format::Text => out
                 .write_all(if index > 0 { b"\n" } else { b"" })
-                .and_then(|()| report::explain::write(out, explanation, output::look())),
+                .and_then(|()| report::explain::write(out, explanation, output::terminal())),
             Format::Json => report::json::write_versioned(out, explanation),
         })
     })?;

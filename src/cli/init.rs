@@ -1,6 +1,7 @@
-use super::view::View;
+use super::cluster_source::ClusterSource;
 use super::{Exit, output};
-use crate::insight::{Scope, init::init};
+use crate::init::init;
+use crate::snapshot::Scope;
 
 /// Write a first policy from a cluster, to standard output
 #[derive(clap::Args)]
@@ -10,7 +11,7 @@ pub(super) struct Args {
     #[arg(long, short = 'o', default_value = "yaml")]
     format: Format,
     #[command(flatten)]
-    view: View,
+    cluster: ClusterSource,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -22,7 +23,7 @@ enum Format {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
     let draft =
-        init(&args.view.read(Scope { kinds: Scope::ALL_KINDS, needs_node_pools: true, ..Scope::default() })?)?;
+        init(&args.cluster.read(Scope { kinds: Scope::ALL_KINDS, needs_node_pools: true, ..Scope::default() })?)?;
     match args.format {
         Format::Yaml => output::print(|out| out.write_all(draft.text.as_bytes()))?,
         Format::Json => crate::yaml::documents(&draft.text)

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod check;
+mod cluster_source;
 mod explain;
 mod init;
 mod mutate;
@@ -12,14 +13,13 @@ mod rules;
 mod serve;
 mod simulate;
 mod try_it;
-mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::engine::Report;
+use crate::findings::Report;
 use crate::policy::Severity;
 
 #[derive(Parser)]

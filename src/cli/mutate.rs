@@ -3,7 +3,7 @@ use std::path::Path;
 
 use super::args::Manifests;
 use super::{Exit, output};
-use crate::checker::Mutated;
+use crate::check::Mutated;
 use crate::text::printable;
 
 /// Print manifests with the policy's tolerations and affinity injected
@@ -22,7 +22,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     let (policy, inputs) = args.manifests.find_with_policy(policy_file)?;
-    let (files, report) = crate::checker::mutate(policy, &inputs, !args.diff);
+    let (files, report) = crate::check::mutate(policy, &inputs, !args.diff);
     output::tell_asides(&report);
     // Part of the output, piped into `kubectl apply --prune`, would delete the rest.
     if !report.errors.is_empty() {

@@ -21,7 +21,7 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 }
 
 /// How text for people should look on standard output.
-pub(super) fn look() -> crate::report::Look {
+pub(super) fn terminal() -> crate::report::Terminal {
     let of_terminal =
         || io::stdout().is_terminal().then(terminal_size::terminal_size).flatten().map(|(width, _)| width.0);
     let width = std::env::var("COLUMNS")
@@ -29,14 +29,14 @@ pub(super) fn look() -> crate::report::Look {
         .and_then(|columns| columns.parse().ok())
         .or_else(of_terminal)
         .filter(|width| *width > 0);
-    crate::report::Look {
+    crate::report::Terminal {
         has_colour: anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
         width,
     }
 }
 
 /// Writes a report's notes and errors to standard error, where they are seen whatever the format.
-pub(super) fn tell_asides(report: &crate::engine::Report) {
+pub(super) fn tell_asides(report: &crate::findings::Report) {
     report.notes.iter().for_each(|note| tell("note", note));
     report.errors.iter().for_each(|error| tell("error", error));
 }

@@ -19,7 +19,7 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     let policy = load_policy(policy_file)?;
     let severity = |rule: &Rule| policy.severity(rule.id, rule.default).map_or("off", Severity::as_str);
-    let look = output::look();
+    let terminal = output::terminal();
     match &args.id {
         Some(id) => {
             let rule = rules::find(id).ok_or_else(|| anyhow!(unknown_name("rule", id, &rules::ids())))?;
@@ -29,7 +29,7 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
         }
         None => {
             let rows = RULES.iter().map(|rule| [rule.id, severity(rule), rule.summary].map(str::to_owned));
-            output::print(|out| look.write_table(out, ["RULE", "SEVERITY", "FIRES ON"], rows))?;
+            output::print(|out| terminal.write_table(out, ["RULE", "SEVERITY", "FIRES ON"], rows))?;
         }
     }
     Ok(Exit::Clean)

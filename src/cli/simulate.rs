@@ -3,12 +3,12 @@ use std::path::Path;
 use anyhow::{anyhow, ensure};
 
 use super::args::load_policy_for_cluster;
-use super::view::{Format, View};
+use super::cluster_source::{ClusterSource, Format};
 use super::{Exit, output};
-use crate::insight::Scope;
-use crate::insight::simulate::{Change, Nodes, simulate};
+use crate::model::parse_selector;
 use crate::report;
-use crate::scheduling::parse_selector;
+use crate::simulate::{Change, Nodes, simulate};
+use crate::snapshot::Scope;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,12 +32,12 @@ pub(super) enum Command {
         #[arg(long, short = 'o', default_value = "text")]
         format: Format,
         #[command(flatten)]
-        view: View,
+        cluster: ClusterSource,
     },
 }
 
 pub(super) fn run(
-    Command::Taint { words, selector, format, view }: &Command,
+    Command::Taint { words, selector, format, cluster }: &Command,
     policy_file: Option<&Path>,
 ) -> anyhow::Result<Exit> {
     // No node's name holds these signs or ends in a dash.
@@ -64,9 +64,9 @@ pub(super) fn run(
         needs_budgets: true,
         ..Scope::default()
     };
-    let simulation = simulate(&policy, &view.read(scope)?, &nodes, &changes)?;
+    let simulation = simulate(&policy, &cluster.read(scope)?, &nodes, &changes)?;
     output::print(|out| match format {
-        Format::Text => report::simulate::write(out, &simulation, output::look()),
+        Format::Text => report::simulate::write(out, &simulation, output::terminal()),
         Format::Json => report::json::write_versioned(out, &simulation),
     })?;
     simulation.notes.iter().for_each(|note| output::tell("note", note));

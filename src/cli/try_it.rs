@@ -7,8 +7,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::engine::{Context, Form, inject};
+use crate::model::Object;
 use crate::policy::{Mode, POOL_LABEL, Policy, Pool};
-use crate::scheduling::Object;
 
 pub(super) struct Demonstration {
     caption: String,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::Error;
 use super::watch::watch;
-use crate::scheduling::{Labels, Node, Taint, decode};
+use crate::model::{Labels, Node, Taint, decode};
 
 /// Well inside the five seconds that the API server gives a review.
 const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -100,7 +100,7 @@ impl<const IS_NODE: bool> Store<IS_NODE> {
 
     async fn read_live(&self, name: &str) -> Result<Option<Node>, Error> {
         // The name becomes part of a URL.
-        if !crate::scheduling::names::is_dns_subdomain(name) {
+        if !crate::model::names::is_dns_subdomain(name) {
             return Ok(None);
         }
         let action = || format!("get {}/{name}", Slim::<IS_NODE>::PLURAL);

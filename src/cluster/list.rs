@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Error;
-use crate::scheduling::decode;
+use crate::model::decode;
 
 const PAGE_SIZE: usize = 500;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);

@@ -6,7 +6,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::Followed;
-use crate::scheduling::{NAMESPACE_NAME_LABEL, WORKLOAD_KINDS};
+use crate::model::{NAMESPACE_NAME_LABEL, WORKLOAD_KINDS};
 use crate::text::fingerprint;
 use crate::tls::split_bundle;
 

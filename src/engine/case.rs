@@ -7,9 +7,10 @@ use rustc_hash::FxHashSet;
 use super::finding::Fact;
 use super::{Context, Finding, Form, Selection};
 use crate::field_path::FieldPath;
+use crate::model::{Defect, NodeConstraints, Object, Toleration};
 use crate::policy::spelling::{Dictionary, Suggestion};
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
-use crate::scheduling::{Defect, NodeConstraints, Object, Toleration, built_in};
+use crate::scheduler::built_in;
 
 pub(super) struct Case<'a> {
     pub policy: &'a Policy,

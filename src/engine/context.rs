@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
+use crate::model::{Labels, Node, Object, WorkloadKind};
 use crate::policy::{Candidate, User};
-use crate::scheduling::{Labels, Node, Object, WorkloadKind};
 
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 const CONTROLLER_ACCOUNT_PREFIX: &str = "system:serviceaccount:kube-system:";

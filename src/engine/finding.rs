@@ -2,9 +2,9 @@ use std::fmt;
 
 use super::rules::Rule;
 use crate::field_path::FieldPath;
+use crate::model::Toleration;
 use crate::policy::spelling::Suggestion;
 use crate::policy::{PoolId, Severity};
-use crate::scheduling::Toleration;
 
 /// What a finding is about, by content. An update is judged by the facts that it adds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

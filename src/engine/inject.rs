@@ -2,8 +2,8 @@
 
 use super::patch::{Addition, Patcher};
 use super::{Context, Selection};
+use crate::model::{Object, Requirement};
 use crate::policy::{Placement, Policy, Pool};
-use crate::scheduling::{Object, Requirement};
 use crate::text::{listed, quoted};
 
 /// What was done to a pod.

@@ -8,8 +8,8 @@ use super::case::{Case, pool_label_path};
 use super::context::direct_sender;
 use super::rules::{Check, RULES, Rule};
 use super::{Context, Finding, Form, Injection, Selection, Verdict, inject};
+use crate::model::{Node, Object, Taint};
 use crate::policy::{Candidate, Policy, Pool, Severity, User};
-use crate::scheduling::{Node, Object, Taint};
 
 /// Judges a new pod as the API server is about to store it.
 pub fn judge(policy: &Policy, pod: &Object, context: &Context<'_>) -> Verdict {

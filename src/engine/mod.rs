@@ -7,7 +7,6 @@ mod inject;
 mod judge;
 mod park;
 mod patch;
-mod record;
 mod restore;
 pub mod rules;
 mod selection;
@@ -20,7 +19,6 @@ pub use judge::{
 };
 pub use park::{RELEASE_COMMAND, is_barred, is_parked, may_be_barred, park};
 pub use patch::{Addition, json_patch};
-pub use record::{Location, ObjectName, Record, Report};
 pub use restore::restore;
 pub use selection::{Reason, Selection, may_use};
 

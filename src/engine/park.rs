@@ -6,8 +6,8 @@
 use super::patch::{Addition, Patcher};
 use super::rules::pool_access;
 use super::{Context, Finding, Form, KnownNode, pinned_node, predict};
+use crate::model::{Object, Requirement};
 use crate::policy::{Mode, Policy, Severity};
-use crate::scheduling::{Object, Requirement};
 
 /// For people to find parked pods by. No verdict rests on it.
 const PARKED_LABEL: &str = "taintgate.dev/parked";

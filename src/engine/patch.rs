@@ -6,9 +6,7 @@ use json_patch::jsonptr::Token;
 use serde::Serialize;
 
 use crate::field_path::{FieldPath, Step};
-use crate::scheduling::{
-    NodeAffinity, NodeSelector, Object, POOLS_ANNOTATION, Preference, Requirement, Term, Toleration,
-};
+use crate::model::{NodeAffinity, NodeSelector, Object, POOLS_ANNOTATION, Preference, Requirement, Term, Toleration};
 
 /// Sets a key, or inserts into a list. The parent always exists, as JSON Patch demands.
 #[derive(Clone, Debug, PartialEq)]

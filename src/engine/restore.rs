@@ -3,8 +3,9 @@
 //! `kubectl apply` replaces these lists whole, and the API server refuses to let a pod lose any entry.
 
 use super::patch::{Addition, Patcher};
+use crate::model::{NOT_READY, Object, Preference, Requirement, Toleration, UNREACHABLE};
 use crate::policy::{Policy, Pool};
-use crate::scheduling::{NOT_READY, Object, Preference, Requirement, Toleration, UNREACHABLE, built_in};
+use crate::scheduler::built_in;
 
 /// Restores into `pod` the entries of `old` that came from the pools named in its annotation.
 pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Context, Form};
+use crate::model::Object;
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
-use crate::scheduling::Object;
 
 /// Why a pool that wants a pod was, or was not, applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

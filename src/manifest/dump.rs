@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memchr2;
 
 use super::MAX_MANIFEST_MIB;
-use crate::scheduling::decode::UNREAD_LISTS;
+use crate::model::decode::UNREAD_LISTS;
 
 /// One item of a List, or what is left of a document without them.
 #[derive(Debug, Default)]

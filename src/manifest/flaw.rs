@@ -1,7 +1,7 @@
 //! Tolerations read from text, with the mistakes that are gone once the text is decoded.
 
 use crate::field_path::{FieldPath, Step};
-use crate::scheduling::Toleration;
+use crate::model::Toleration;
 use crate::text::{misspelling_of, quoted};
 use crate::yaml::{Entry, Node, Scalar, Span, Value};
 

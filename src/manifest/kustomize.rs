@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Input;
-use crate::scheduling::names::is_dns_label;
+use crate::model::names::is_dns_label;
 use crate::yaml::{Node, Source, SourceError, documents};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -1,7 +1,7 @@
 //! The Kubernetes objects in a document.
 
 use crate::field_path::FieldPath;
-use crate::scheduling::{WORKLOAD_KINDS, WorkloadKind};
+use crate::model::{WORKLOAD_KINDS, WorkloadKind};
 use crate::yaml::{Error, Node};
 
 /// Files in these groups configure tools and never reach a cluster.

@@ -3,7 +3,8 @@
 use super::Manifest;
 use super::flaw::{Crumb, Flaw, TOLERATIONS, find_strays, path_of, read_tolerations};
 use crate::field_path::FieldPath;
-use crate::scheduling::{Effect, NOT_READY, Object, Taint, WorkloadKind, built_in};
+use crate::model::{Effect, NOT_READY, Object, Taint, WorkloadKind};
+use crate::scheduler::built_in;
 use crate::yaml::{Error, Node};
 
 /// Groups in which a list named `tolerations` is a schema, a pattern, or about devices or whole clusters.

@@ -9,8 +9,8 @@ use super::file::{Level, PolicyFile};
 use super::pool_index::PoolIndex;
 use super::{ANY_VALUE, DEFAULT_OWN_NAMESPACE, Declared, DeclaredTaints, Exemption, Matcher, Policy, Severity};
 use crate::field_path::FieldPath;
-use crate::scheduling::TaintSpelling;
-use crate::scheduling::names::is_dns_label;
+use crate::model::TaintSpelling;
+use crate::model::names::is_dns_label;
 use crate::text::{quoted, unknown_name};
 use crate::yaml::{self, Node, Source, SourceError};
 

@@ -4,10 +4,8 @@ use super::compile::Compiler;
 use super::file::{MatcherEntry, RequirementEntry, SelectorEntry};
 use super::{Globs, Matcher};
 use crate::field_path::FieldPath;
-use crate::scheduling::names::{
-    KEY_SYNTAX, VALUE_SYNTAX, is_dns_label, is_dns_subdomain, is_label_key, is_label_value,
-};
-use crate::scheduling::{Labels, Operator, Requirement, WORKLOAD_KINDS};
+use crate::model::names::{KEY_SYNTAX, VALUE_SYNTAX, is_dns_label, is_dns_subdomain, is_label_key, is_label_value};
+use crate::model::{Labels, Operator, Requirement, WORKLOAD_KINDS};
 use crate::text::{nearest, quoted};
 
 const GROUPS_OF_EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];

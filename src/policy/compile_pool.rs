@@ -5,8 +5,8 @@ use super::compile_matcher::Role;
 use super::file::{PoolEntry, TaintEntry};
 use super::{ANY_VALUE, Matcher, Placement, Policy, Pool, PoolId, PoolTaint};
 use crate::field_path::FieldPath;
-use crate::scheduling::names::{VALUE_SYNTAX, is_label_value};
-use crate::scheduling::{Effect, NOT_READY, NodeConstraints, Requirement, Spec, TaintSpelling, UNREACHABLE};
+use crate::model::names::{VALUE_SYNTAX, is_label_value};
+use crate::model::{Effect, NOT_READY, NodeConstraints, Requirement, Spec, TaintSpelling, UNREACHABLE};
 use crate::text::quoted;
 
 impl Compiler<'_> {

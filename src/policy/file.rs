@@ -8,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::scheduling::{Effect, Labels, Operator};
+use crate::model::{Effect, Labels, Operator};
 
 /// A taintgate policy: the pools of a cluster, who is sent to them and who may use them.
 #[derive(Debug, Deserialize, JsonSchema)]

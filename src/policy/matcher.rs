@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::scheduling::{Labels, Object, Requirement, decode};
+use crate::model::{Labels, Object, Requirement, decode};
 
 /// The author of a request.
 #[derive(Clone, Debug, Default, Deserialize)]

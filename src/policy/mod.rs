@@ -23,7 +23,7 @@ pub use matcher::{Candidate, Globs, Matcher, User};
 pub use pool::{ANY_VALUE, Pool, PoolId, PoolTaint};
 pub use taints::{Declared, DeclaredKey, DeclaredTaints};
 
-use crate::scheduling::{Node, NodeConstraints, Toleration};
+use crate::model::{Node, NodeConstraints, Toleration};
 use pool_index::PoolIndex;
 use spelling::Dictionary;
 

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::{Candidate, Matcher, Placement};
-use crate::scheduling::{Node, Preference, Requirement, Spec, Taint, Term, Toleration};
+use crate::model::{Node, Preference, Requirement, Spec, Taint, Term, Toleration};
 
 /// The taint value that stands for every value.
 pub const ANY_VALUE: &str = "*";

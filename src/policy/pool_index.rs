@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Candidate, Matcher, Pool, PoolId};
-use crate::scheduling::{Labels, NodeConstraints, Operator, Requirement};
+use crate::model::{Labels, NodeConstraints, Operator, Requirement};
 
 #[derive(Clone, Copy, Hash)]
 enum Owner {

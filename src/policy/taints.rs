@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::spelling::{Dictionary, Suggestion};
 use super::{ANY_VALUE, Pool, PoolId, PoolTaint, catalog};
-use crate::scheduling::{Effect, Taint, Toleration};
+use crate::model::{Effect, Taint, Toleration};
 
 /// One declaration, by a pool or by `knownTaints`.
 #[derive(Clone, Debug)]

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::Look;
-use crate::engine::Record;
-use crate::insight::audit::Audit;
+use super::Terminal;
+use crate::audit::Audit;
+use crate::findings::Record;
 use crate::policy::Severity;
 use crate::text::counted;
 
-pub fn write(out: &mut dyn Write, audit: &Audit, look: Look) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Result<()> {
     let pools = audit.pools.iter().map(|pool| {
         [
             pool.name.clone(),
@@ -17,21 +17,21 @@ pub fn write(out: &mut dyn Write, audit: &Audit, look: Look) -> io::Result<()> {
             pool.pods.to_string(),
         ]
     });
-    look.write_section(out, "Pools", ["POOL", "ACCESS", "NODES", "PODS"], pools)?;
+    terminal.write_section(out, "Pools", ["POOL", "ACCESS", "NODES", "PODS"], pools)?;
     let injections = audit.injections.iter().map(|injected| [injected.object.to_string(), injected.changes.join("\n")]);
-    look.write_section(out, "Injected at the next restart", ["WORKLOAD", "CHANGE"], injections)?;
+    terminal.write_section(out, "Injected at the next restart", ["WORKLOAD", "CHANGE"], injections)?;
     let is_drift = |record: &Record| record.object.namespace.is_empty();
     let findings = |is_shown: &dyn Fn(&Record) -> bool| {
         audit.report.findings.iter().filter(|record| is_shown(record)).map(finding_row).collect::<Vec<_>>()
     };
-    look.write_section(
+    terminal.write_section(
         out,
         "Warnings",
         ["WORKLOAD", "RULE", "PROBLEM"],
         findings(&|record| !is_drift(record) && record.severity == Severity::Warn),
     )?;
-    look.write_section(out, "Nodes and pools", ["OBJECT", "RULE", "PROBLEM"], findings(&is_drift))?;
-    look.write_section(
+    terminal.write_section(out, "Nodes and pools", ["OBJECT", "RULE", "PROBLEM"], findings(&is_drift))?;
+    terminal.write_section(
         out,
         "Denied in enforce mode",
         ["WORKLOAD", "RULE", "PROBLEM"],

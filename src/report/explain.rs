@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::Look;
-use crate::insight::explain::{Blocker, Explanation, NodeGroup, Obstacle};
+use super::Terminal;
+use crate::explain::{Blocker, Explanation, NodeGroup, Obstacle};
 use crate::text::{counted, listed, printable};
 
-pub fn write(out: &mut dyn Write, explanation: &Explanation, look: Look) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, explanation: &Explanation, terminal: Terminal) -> io::Result<()> {
     let Explanation { object, nodes, blocked, .. } = explanation;
     let total = counted(nodes.len() + blocked.iter().map(|group| group.nodes.len()).sum::<usize>(), "node");
     let bound = explanation.bound_to.as_ref().map(|node| format!(" is bound to {node}, and")).unwrap_or_default();
@@ -21,16 +21,16 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, look: Look) -> io::
         .pools
         .iter()
         .map(|pool| [pool.name.clone(), if pool.applied { "yes" } else { "no" }.to_owned(), pool.reason.clone()]);
-    look.write_section(out, "Pools", ["POOL", "APPLIES", "WHY"], pools)?;
+    terminal.write_section(out, "Pools", ["POOL", "APPLIES", "WHY"], pools)?;
     if explanation.pools.is_empty() {
         writeln!(out, "No pool of the policy matches it.\n")?;
     }
-    look.write_section(out, "Blocked", ["NODES", "BY", "FIX"], blocked.iter().map(group_row))?;
+    terminal.write_section(out, "Blocked", ["NODES", "BY", "FIX"], blocked.iter().map(group_row))?;
     let findings = explanation
         .findings
         .iter()
         .map(|record| [record.severity.as_str().to_owned(), record.rule.to_owned(), record.message.clone()]);
-    look.write_section(out, "The webhook's verdict on a new pod", ["SEVERITY", "RULE", "PROBLEM"], findings)?;
+    terminal.write_section(out, "The webhook's verdict on a new pod", ["SEVERITY", "RULE", "PROBLEM"], findings)?;
     let fix = explanation.smallest_fix.iter().map(|fix| format!("Smallest fix: {fix}"));
     fix.chain(explanation.notes.iter().cloned()).try_for_each(|line| writeln!(out, "{}", printable(&line)))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::engine::{Location, Report};
+use crate::findings::{Location, Report};
 use crate::policy::Severity;
 use crate::text::printable;
 

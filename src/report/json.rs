@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::engine::{Record, Report};
+use crate::findings::{Record, Report};
 use crate::policy::Severity;
 use crate::yaml::SourceError;
 

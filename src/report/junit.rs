@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use crate::engine::Report;
+use crate::findings::Report;
 use crate::policy::Severity;
 use crate::text::printable;
 

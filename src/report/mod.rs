@@ -6,14 +6,14 @@ pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
-mod look;
 pub mod sarif;
 pub mod simulate;
+mod terminal;
 pub mod text;
 
 use std::io::{self, Write};
 
-pub use look::Look;
+pub use terminal::Terminal;
 
 pub fn write_json(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;

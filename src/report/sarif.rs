@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::engine::rules::RULES;
-use crate::engine::{Record, Report};
+use crate::findings::{Record, Report};
 use crate::policy::Severity;
 use crate::yaml::Position;
 

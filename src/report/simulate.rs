@@ -2,25 +2,30 @@
 
 use std::io::{self, Write};
 
-use super::Look;
-use crate::insight::simulate::{Eviction, PodName, Simulation};
+use super::Terminal;
+use crate::simulate::{Eviction, PodName, Simulation};
 use crate::text::{counted, listed, printable};
 
-pub fn write(out: &mut dyn Write, simulation: &Simulation, look: Look) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, simulation: &Simulation, terminal: Terminal) -> io::Result<()> {
     let Simulation { nodes, evicted, stranded, budgets, daemon_sets, spared, unblocked, .. } = simulation;
-    look.write_section(out, "Evicted", ["POD", "OWNER", "NODE", "AFTER", "THEN"], evicted.iter().map(eviction_row))?;
+    terminal.write_section(
+        out,
+        "Evicted",
+        ["POD", "OWNER", "NODE", "AFTER", "THEN"],
+        evicted.iter().map(eviction_row),
+    )?;
     for (title, pods) in [
         ("With no other node to go to", stranded),
         ("Staying, since they tolerate it", &simulation.staying),
         ("No longer to be evicted", spared),
         ("Waiting, and would gain a node", unblocked),
     ] {
-        look.write_section(out, title, ["POD", "OWNER", "NODE"], pods.iter().map(pod_row))?;
+        terminal.write_section(out, title, ["POD", "OWNER", "NODE"], pods.iter().map(pod_row))?;
     }
     let rows = budgets.iter().map(|budget| {
         [qualified(&budget.namespace, &budget.name), budget.allowed.to_string(), budget.evicted.to_string()]
     });
-    look.write_section(
+    terminal.write_section(
         out,
         "PodDisruptionBudgets overrun (NoExecute ignores them)",
         ["BUDGET", "ALLOWS", "EVICTED"],
@@ -31,7 +36,7 @@ pub fn write(out: &mut dyn Write, simulation: &Simulation, look: Look) -> io::Re
     let rows = daemon_sets.iter().map(|lost| {
         [qualified(&lost.namespace, &lost.name), printable(&listed(&lost.nodes)).into(), effect(lost.evicted)]
     });
-    look.write_section(out, "DaemonSets that lose a node", ["DAEMONSET", "NODES", "EFFECT"], rows)?;
+    terminal.write_section(out, "DaemonSets that lose a node", ["DAEMONSET", "NODES", "EFFECT"], rows)?;
     let [nodes, evicted, budgets, daemon_sets] =
         [(nodes.len(), "node"), (evicted.len(), "pod"), (budgets.len(), "budget"), (daemon_sets.len(), "DaemonSet")]
             .map(|(count, noun)| counted(count, noun));

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::Look;
-use crate::engine::{Record, Report};
+use super::Terminal;
+use crate::findings::{Record, Report};
 use crate::policy::Severity;
 use crate::text::{counted, printable};
 
-pub fn write(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> {
-    let renderer = if look.has_colour { Renderer::styled() } else { Renderer::plain() }
-        .term_width(look.width.map_or(140, usize::from));
+pub fn write(out: &mut dyn Write, report: &Report, terminal: Terminal) -> io::Result<()> {
+    let renderer = if terminal.has_colour { Renderer::styled() } else { Renderer::plain() }
+        .term_width(terminal.width.map_or(140, usize::from));
     for record in &report.findings {
         writeln!(out, "{}\n", render(record, &renderer))?;
     }

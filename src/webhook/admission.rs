@@ -13,8 +13,8 @@ use crate::cluster::{self, Cache};
 use crate::engine::rules::{missing_placement, pool_access};
 use crate::engine::{self, Addition, Context, Injection, KnownNode, TaintAuthor};
 use crate::field_path::FieldPath;
+use crate::model::{Labels, Node, Object, WorkloadKind};
 use crate::policy::{Mode, Policy};
-use crate::scheduling::{Labels, Node, Object, WorkloadKind};
 use crate::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
-use crate::scheduling::Object;
+use crate::model::Object;
 
 const REVISION_LABEL: &str = "controller-revision-hash";
 /// Forgetting them all costs each DaemonSet one more refusal.

@@ -5,8 +5,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::trim::without_unread_lists;
+use crate::model::{Object, decode};
 use crate::policy::User;
-use crate::scheduling::{Object, decode};
 use crate::text::shortened;
 
 const API_VERSION: &str = "admission.k8s.io/v1";

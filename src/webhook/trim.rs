@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use memchr::memchr2_iter;
 use memchr::memmem::Finder;
 
-use crate::scheduling::decode::UNREAD_LISTS;
+use crate::model::decode::UNREAD_LISTS;
 
 /// Go writes no space here. Text that does is left whole, and is only slower.
 static LIST_START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b"\":["));

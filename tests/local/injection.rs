@@ -1,7 +1,7 @@
 //! Properties of injection, over seeded random pods, pools and nodes.
 
 use serde_json::{Value, json};
-use taintgate::scheduling::{Node, NodeConstraints, Object, Requirement};
+use taintgate::model::{Node, NodeConstraints, Object, Requirement};
 use taintgate::webhook::Phase;
 
 use crate::gate::{Gate, load};

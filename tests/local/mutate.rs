@@ -1,5 +1,5 @@
 use serde_json::Value;
-use taintgate::checker::{Inputs, Options, mutate};
+use taintgate::check::{Inputs, Options, mutate};
 use taintgate::yaml::{to_block, to_flow};
 
 use crate::check_input::folder;

@@ -296,6 +296,6 @@ fn messages_stay_bounded_and_on_one_line_whatever_the_pod_holds() {
 #[test]
 fn refuses_a_review_with_more_entries_than_the_limit() {
     let mut huge = pod("p", "", "");
-    huge["spec"]["tolerations"] = vec![json!({}); taintgate::scheduling::decode::MAX_ENTRIES / 5 + 1].into();
+    huge["spec"]["tolerations"] = vec![json!({}); taintgate::model::decode::MAX_ENTRIES / 5 + 1].into();
     assert!(Gate::new("").validate(&review(&huge)).denial.contains("more than 250000"));
 }

@@ -1,5 +1,5 @@
+use taintgate::model::names::is_label_key;
 use taintgate::policy::{Policy, catalog};
-use taintgate::scheduling::names::is_label_key;
 
 use crate::gate::load;
 use crate::support::policy_text;

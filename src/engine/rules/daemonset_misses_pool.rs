@@ -3,7 +3,7 @@ use crate::engine::Finding;
 use crate::engine::case::Case;
 use crate::field_path::FieldPath;
 use crate::policy::{Pool, Severity};
-use crate::scheduling::Node;
+use crate::model::Node;
 use crate::text::listed;
 
 pub static RULE: Rule = Rule {

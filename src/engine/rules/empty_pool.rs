@@ -2,7 +2,7 @@ use super::{Check, Rule};
 use crate::engine::Finding;
 use crate::field_path::FieldPath;
 use crate::policy::{Pool, Severity};
-use crate::scheduling::Node;
+use crate::model::Node;
 use crate::text::listed;
 
 pub static RULE: Rule = Rule {

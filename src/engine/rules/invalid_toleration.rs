@@ -5,8 +5,8 @@ use crate::field_path::FieldPath;
 use crate::manifest::Flaw;
 use crate::policy::spelling::Suggestion;
 use crate::policy::{Policy, Severity};
-use crate::scheduling::names::{KEY_SYNTAX, VALUE_SYNTAX};
-use crate::scheduling::{Defect, Effect, Object, TaintSpelling, Toleration};
+use crate::model::names::{KEY_SYNTAX, VALUE_SYNTAX};
+use crate::model::{Defect, Effect, Object, TaintSpelling, Toleration};
 use crate::text::{misspelling_of, quoted};
 
 pub static RULE: Rule = Rule {

@@ -4,7 +4,7 @@ use crate::engine::case::{Case, Written};
 use crate::engine::finding::Fact;
 use crate::policy::Severity;
 use crate::policy::catalog::{self, Class};
-use crate::scheduling::{Effect, NOT_READY, UNREACHABLE};
+use crate::model::{Effect, NOT_READY, UNREACHABLE};
 use crate::text::quoted;
 
 pub static RULE: Rule = Rule {

@@ -2,8 +2,8 @@
 
 use super::Finding;
 use super::case::{Case, Written};
+use crate::model::{Node, Taint};
 use crate::policy::{Policy, Pool, Severity};
-use crate::scheduling::{Node, Taint};
 use crate::text::{listed, quoted};
 
 pub use invalid_toleration::judge_flaw;

@@ -2,7 +2,7 @@ use super::{Check, Rule, the_pools};
 use crate::engine::Finding;
 use crate::field_path::FieldPath;
 use crate::policy::{Policy, Severity};
-use crate::scheduling::Node;
+use crate::model::Node;
 use crate::text::listed;
 
 pub static RULE: Rule = Rule {

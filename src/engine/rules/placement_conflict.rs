@@ -5,7 +5,7 @@ use crate::engine::patch::node_affinity_path;
 use crate::engine::{Finding, KnownNode};
 use crate::field_path::FieldPath;
 use crate::policy::{Pool, Severity};
-use crate::scheduling::NodeAffinity;
+use crate::model::NodeAffinity;
 use crate::text::listed;
 
 pub static RULE: Rule = Rule {

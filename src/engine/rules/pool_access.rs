@@ -7,7 +7,7 @@ use crate::engine::patch::node_affinity_path;
 use crate::engine::{Finding, Form, KnownNode, is_parked, pinned_node};
 use crate::field_path::FieldPath;
 use crate::policy::{ANY_VALUE, POOL_LABEL, Pool, Severity};
-use crate::scheduling::Node;
+use crate::model::Node;
 use crate::text::quoted;
 
 pub static RULE: Rule = Rule {

@@ -3,7 +3,7 @@ use crate::engine::Finding;
 use crate::engine::case::{Case, KeyStatus, Written};
 use crate::field_path::FieldPath;
 use crate::policy::{Policy, Severity};
-use crate::scheduling::Taint;
+use crate::model::Taint;
 use crate::text::quoted;
 
 pub static RULE: Rule = Rule {

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::engine::Record;
-use crate::insight::audit::Audit;
+use crate::audit::Audit;
+use crate::findings::Record;
 use crate::policy::Severity;
 use crate::text::printable;
 

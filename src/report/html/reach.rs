@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::Escaped;
-use crate::insight::audit::{Audit, Reach};
+use crate::audit::{Audit, Reach};
 use crate::text::{counted, shortened};
 
 /// More lines than this are a tangle.

@@ -1,0 +1,110 @@
+//! Finding what `explain` is asked about.
+
+use crate::engine::Form;
+use crate::field_path::FieldPath;
+use crate::findings::ObjectName;
+use crate::manifest::{self, Extent, Subject};
+use crate::model::{Object, WorkloadKind};
+use crate::snapshot::{Error, Snapshot};
+use crate::text::{listed, quoted};
+use crate::yaml::{self, Source};
+
+/// A pod or a template to explain.
+pub struct Target {
+    pub(crate) name: ObjectName,
+    pub(crate) pod: Object,
+    pub(crate) path: FieldPath,
+    /// `None` for a stored pod, which is explained as it is.
+    pub(crate) controller: Option<(Form, String)>,
+    pub(crate) bound_to: Option<String>,
+}
+
+impl Target {
+    pub fn stored(
+        snapshot: &Snapshot,
+        kind: &WorkloadKind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Self, Error> {
+        let is_wanted = |own_namespace: &str, own_name: &str| {
+            own_name == name && namespace.is_none_or(|wanted| wanted == own_namespace)
+        };
+        let path = FieldPath::of(kind.pod_path);
+        let pods =
+            snapshot.pods.iter().filter(|((namespace, name), _)| kind.is_pod() && is_wanted(namespace, name)).map(
+                |((namespace, name), pod)| Self {
+                    name: ObjectName::new("Pod", namespace, name),
+                    pod: pod.to_object(),
+                    path: path.clone(),
+                    controller: None,
+                    bound_to: Some(pod.node.clone()).filter(|node| !node.is_empty()),
+                },
+            );
+        let workloads = snapshot
+            .workloads
+            .iter()
+            .filter(|(own, _)| own.kind == kind.kind && is_wanted(&own.namespace, &own.name))
+            .map(|(name, workload)| Self {
+                name: name.clone(),
+                pod: workload.template.to_object(),
+                path: path.clone(),
+                controller: Some((Form::Template, kind.controller.to_owned())),
+                bound_to: None,
+            });
+        let mut found: Vec<_> = pods.chain(workloads).collect();
+        if found.len() > 1 {
+            return Err(Error::Other(format!(
+                "{} {} is in the namespaces {}: choose one with -n",
+                kind.kind,
+                quoted(name),
+                listed(found.iter().map(|target| quoted(&target.name.namespace)))
+            )));
+        }
+        let place = namespace.map_or("the input".to_owned(), |namespace| format!("the namespace {namespace}"));
+        found.pop().ok_or_else(|| {
+            Error::Other(format!(
+                "there is no {} {} in {place}. Check the name, and give the namespace with -n",
+                kind.kind,
+                quoted(name)
+            ))
+        })
+    }
+
+    /// Every pod and pod template in a manifest.
+    pub fn written(source: &Source, default_namespace: &str) -> Result<Vec<Self>, Error> {
+        let mut targets = Vec::new();
+        for document in yaml::documents(&source.text) {
+            let document = document.map_err(|error| source.locate(error))?;
+            for found in manifest::manifests(&document) {
+                let found = found.map_err(|error| source.locate(error))?;
+                for subject in manifest::subjects(&found).map_err(|error| source.locate(error))? {
+                    let Subject::Pod(subject) = subject else { continue };
+                    if let Some(flaw) = subject.flaws.first() {
+                        return Err(source
+                            .locate(yaml::Error::at(&flaw.span, format!("{} {} {}", flaw.path, flaw.problem, flaw.fix)))
+                            .into());
+                    }
+                    let name = ObjectName::new(
+                        found.kind,
+                        subject.namespace.as_deref().unwrap_or(default_namespace),
+                        found.name(),
+                    );
+                    let form = if subject.extent == Extent::Pod { Form::Pod } else { Form::Template };
+                    let target = Self {
+                        name,
+                        pod: subject.pod,
+                        path: subject.path,
+                        controller: Some((form, subject.controller)),
+                        bound_to: None,
+                    };
+                    targets.extend((subject.extent != Extent::Tolerations).then_some(target));
+                }
+            }
+        }
+        if targets.is_empty() {
+            Err(yaml::SourceError::new(&source.name, "holds no pod and no pod template").into())
+        } else {
+            Ok(targets)
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! What Kubernetes itself does with a pod: what admission adds to it, where it can be scheduled, and when it is evicted.
+
+pub mod built_in;
+pub mod eviction;
