@@ -8,11 +8,11 @@ use crate::engine::rules::pool_access;
 use crate::engine::{self, Context, Finding, TaintAuthor, Verdict};
 use crate::field_path::FieldPath;
 use crate::findings::{ObjectName, Record, Report};
-use crate::model::{Labels, Node, Object};
+use crate::model::{Labels, Node, Pod};
 use crate::policy::{Policy, PoolId, Severity};
 use crate::snapshot::item::NodePool;
 use crate::snapshot::{Error, Snapshot, parked};
-use crate::snapshot::{Pod, Shape};
+use crate::snapshot::{Shape, StoredPod};
 use crate::text::{counted, listed, quoted};
 use crate::yaml::SourceError;
 
@@ -85,7 +85,7 @@ pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
         pools.iter().for_each(|id| members[*id].push(node));
         pools_by_node.insert(node.name.as_str(), pools);
     }
-    let mut groups: BTreeMap<ObjectName, Vec<&Pod>> = BTreeMap::new();
+    let mut groups: BTreeMap<ObjectName, Vec<&StoredPod>> = BTreeMap::new();
     for (name, _) in snapshot.workloads.iter().filter(|(name, workload)| workload.parent(&name.namespace).is_none()) {
         groups.entry(name.clone()).or_default();
     }
@@ -140,7 +140,7 @@ impl Tally {
 }
 
 impl<'a> Auditor<'a> {
-    fn workload(&mut self, name: &'a ObjectName, pods: &[&Pod]) {
+    fn workload(&mut self, name: &'a ObjectName, pods: &[&StoredPod]) {
         let mut tally = Tally::default();
         let template = self.snapshot.workloads.get(name);
         if let Some(workload) = template {
@@ -181,7 +181,7 @@ impl<'a> Auditor<'a> {
     fn predict(
         &mut self,
         name: &'a ObjectName,
-        pod: &mut Object,
+        pod: &mut Pod,
         context: &Context<'_>,
         shape: &Shape,
         tally: &mut Tally,
@@ -209,7 +209,14 @@ impl<'a> Auditor<'a> {
         verdict
     }
 
-    fn running(&mut self, name: &'a ObjectName, pod: &Pod, object: &Object, context: &Context<'_>, tally: &mut Tally) {
+    fn running(
+        &mut self,
+        name: &'a ObjectName,
+        pod: &StoredPod,
+        object: &Pod,
+        context: &Context<'_>,
+        tally: &mut Tally,
+    ) {
         let mut verdict = engine::judge_running(self.policy, object, context);
         verdict.findings.retain(|finding| !finding.is_of(&pool_access::RULE) || !pod.node.is_empty());
         let is_intruder = verdict.has(&pool_access::RULE);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::manifest::Manifest;
-use crate::model::{Labels, Node, Object, stored_namespace_labels};
+use crate::model::{Labels, Node, Pod, stored_namespace_labels};
 use crate::yaml;
 
 /// The Namespaces and Nodes in some documents, in their order.
@@ -24,11 +24,11 @@ impl Sightings {
 
     pub fn note(&mut self, manifest: &Manifest<'_, '_>, is_patch: bool) -> Result<(), yaml::Error> {
         if manifest.is_core("Namespace") {
-            let labels = stored_namespace_labels(manifest.name(), manifest.node.decode::<Object>()?.metadata.labels);
+            let labels = stored_namespace_labels(manifest.name(), manifest.node.decode::<Pod>()?.metadata.labels);
             let list = if is_patch { &mut self.relabellings } else { &mut self.namespaces };
             list.push((manifest.name().to_owned(), labels));
         } else if manifest.is_core("Node") && !is_patch {
-            self.nodes.push(manifest.node.decode::<Object>()?.into());
+            self.nodes.push(manifest.node.decode::<Pod>()?.into());
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::scan::Scanner;
 use crate::engine::{Context, Form, KnownNode, pinned_node};
 use crate::findings::ObjectName;
 use crate::manifest::{self, Extent, Manifest, PodSubject, Role, Subject};
-use crate::model::Object;
+use crate::model::Pod;
 use crate::policy::{Policy, User};
 use crate::yaml::{self, Cursor, Source, SourceError, Span};
 
@@ -123,7 +123,7 @@ impl<'a> File<'a> {
     }
 
     /// Runs `judge` with the context that the webhook would have for this subject.
-    pub fn with_context<R>(&self, subject: &mut PodSubject, judge: impl FnOnce(&mut Object, &Context<'_>) -> R) -> R {
+    pub fn with_context<R>(&self, subject: &mut PodSubject, judge: impl FnOnce(&mut Pod, &Context<'_>) -> R) -> R {
         let inventory = &self.scanner.inventory;
         let (namespace, anyone) = (self.namespace_of(subject.namespace.as_deref()), User::default());
         let mut context = match subject.extent {

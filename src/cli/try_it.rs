@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::engine::{Context, Form, inject};
-use crate::model::Object;
+use crate::model::Pod;
 use crate::policy::{Mode, POOL_LABEL, Policy, Pool};
 
 pub(super) struct Demonstration {
@@ -36,7 +36,7 @@ impl Demonstration {
         let mut namespaces =
             ["default"].into_iter().chain(allowed).map(|pattern| pattern.replace('*', "demo").replace('?', "x"));
         let namespace = namespaces.find(|namespace| {
-            let mut pod = Object::default();
+            let mut pod = Pod::default();
             pod.metadata.labels.insert(POOL_LABEL.to_owned(), pool.name.clone());
             inject(policy, &mut pod, &Context::new(Form::Pod, namespace, "Pod"))
                 .pools

@@ -7,14 +7,14 @@ use rustc_hash::FxHashSet;
 use super::finding::Fact;
 use super::{Context, Finding, Form, Selection};
 use crate::field_path::FieldPath;
-use crate::model::{Defect, NodeConstraints, Object, Toleration};
+use crate::model::{Defect, NodeConstraints, Pod, Toleration};
 use crate::policy::spelling::{Dictionary, Suggestion};
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
 use crate::scheduler::built_in;
 
 pub(super) struct Case<'a> {
     pub policy: &'a Policy,
-    pub pod: &'a Object,
+    pub pod: &'a Pod,
     pub context: &'a Context<'a>,
     pub candidate: Candidate<'a>,
     pub selection: &'a Selection<'a>,
@@ -66,7 +66,7 @@ impl Written<'_> {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(policy: &'a Policy, pod: &'a Object, context: &'a Context<'a>, selection: &'a Selection<'a>) -> Self {
+    pub fn new(policy: &'a Policy, pod: &'a Pod, context: &'a Context<'a>, selection: &'a Selection<'a>) -> Self {
         let mut case = Self {
             policy,
             pod,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use crate::model::{Labels, Node, Object, WorkloadKind};
+use crate::model::{Labels, Node, Pod, WorkloadKind};
 use crate::policy::{Candidate, User};
 
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
@@ -75,7 +75,7 @@ impl<'a> Context<'a> {
 
     /// For a pod that `user` sends. Anyone can forge an owner reference or the mirror annotation, so
     /// each counts only when the user is the one who would really write it.
-    pub fn of_request(pod: &Object, namespace: &'a str, user: &'a User) -> Self {
+    pub fn of_request(pod: &Pod, namespace: &'a str, user: &'a User) -> Self {
         let is_kubelet =
             user.username.starts_with("system:node:") && user.groups.iter().any(|group| group == "system:nodes");
         let makes_daemons = user.username == CONTROLLER_MANAGER
@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
     }
 
     /// For a pod that is already in a cluster, whose marks are taken at their word.
-    pub fn of_stored(pod: &Object, namespace: &'a str) -> Self {
+    pub fn of_stored(pod: &Pod, namespace: &'a str) -> Self {
         let kind: Cow<'static, str> = match pod.metadata.controller() {
             None => "Pod".into(),
             Some(owner) => {
@@ -120,7 +120,7 @@ impl<'a> Context<'a> {
         self.lacked_namespace_labels.get()
     }
 
-    pub(super) fn candidate<'c>(&'c self, pod: Option<&'c Object>) -> Candidate<'c> {
+    pub(super) fn candidate<'c>(&'c self, pod: Option<&'c Pod>) -> Candidate<'c> {
         let Self { namespace, namespace_labels, sender, .. } = *self;
         Candidate {
             namespace,
@@ -141,7 +141,7 @@ pub(super) fn direct_sender(user: &User) -> Option<&User> {
 }
 
 /// The one node that the pod must run on: its `nodeName`, or the DaemonSet controller's choice.
-pub fn pinned_node<'p>(pod: &'p Object, context: &Context<'_>) -> Option<&'p str> {
+pub fn pinned_node<'p>(pod: &'p Pod, context: &Context<'_>) -> Option<&'p str> {
     if !pod.spec.node_name.is_empty() {
         return Some(&pod.spec.node_name);
     }

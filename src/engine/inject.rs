@@ -2,7 +2,7 @@
 
 use super::patch::{Addition, Patcher};
 use super::{Context, Selection};
-use crate::model::{Object, Requirement};
+use crate::model::{Pod, Requirement};
 use crate::policy::{Placement, Policy, Pool};
 use crate::text::{listed, quoted};
 
@@ -23,7 +23,7 @@ pub struct Added<'p> {
 
 impl Added<'_> {
     /// For example `pool "gpu": toleration gpu=true:NoSchedule, required node affinity gpu=true`.
-    pub fn describe(&self, pod: &Object) -> String {
+    pub fn describe(&self, pod: &Pod) -> String {
         let tolerations =
             pod.spec.tolerations[self.tolerations.clone()].iter().map(|toleration| format!("toleration {toleration}"));
         let strength = if self.pool.is_required() { "required" } else { "preferred" };
@@ -34,14 +34,14 @@ impl Added<'_> {
 }
 
 /// Injects into `pod`. An invalid pod is left for the API server to refuse, which a patch could prevent.
-pub fn inject<'p>(policy: &'p Policy, pod: &mut Object, context: &Context<'_>) -> Injection<'p> {
+pub fn inject<'p>(policy: &'p Policy, pod: &mut Pod, context: &Context<'_>) -> Injection<'p> {
     place(policy, &mut Patcher::new(pod, None), context)
 }
 
 /// The same, with the patch that makes those changes.
 pub fn inject_with_patch<'p>(
     policy: &'p Policy,
-    pod: &mut Object,
+    pod: &mut Pod,
     context: &Context<'_>,
 ) -> (Injection<'p>, Vec<Addition>) {
     let mut additions = Vec::new();

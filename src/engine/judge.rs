@@ -8,23 +8,23 @@ use super::case::{Case, pool_label_path};
 use super::context::direct_sender;
 use super::rules::{Check, RULES, Rule};
 use super::{Context, Finding, Form, Injection, Selection, Verdict, inject};
-use crate::model::{Node, Object, Taint};
+use crate::model::{Node, Pod, Taint};
 use crate::policy::{Candidate, Policy, Pool, Severity, User};
 
 /// Judges a new pod as the API server is about to store it.
-pub fn judge(policy: &Policy, pod: &Object, context: &Context<'_>) -> Verdict {
+pub fn judge(policy: &Policy, pod: &Pod, context: &Context<'_>) -> Verdict {
     verdict(pod_findings(policy, pod, context, &Selection::new(policy, pod, context), true))
 }
 
 /// Injects into `pod` and judges the result: what `enforce` would do with it.
-pub fn predict<'p>(policy: &'p Policy, pod: &mut Object, context: &Context<'_>) -> (Injection<'p>, Verdict) {
+pub fn predict<'p>(policy: &'p Policy, pod: &mut Pod, context: &Context<'_>) -> (Injection<'p>, Verdict) {
     let (injection, findings) = findings_after_injection(policy, pod, context);
     (injection, verdict(findings))
 }
 
 fn findings_after_injection<'p>(
     policy: &'p Policy,
-    pod: &mut Object,
+    pod: &mut Pod,
     context: &Context<'_>,
 ) -> (Injection<'p>, Vec<Finding>) {
     let written = context.is_placed_before_injection().then(|| pod.clone());
@@ -36,10 +36,10 @@ fn findings_after_injection<'p>(
 /// Judges an update by what it adds. A template is injected first, as its next pods will be.
 pub fn judge_update<'p>(
     policy: &'p Policy,
-    (pod, context): (&mut Object, &Context<'_>),
-    (mut old, old_context): (Object, &Context<'_>),
+    (pod, context): (&mut Pod, &Context<'_>),
+    (mut old, old_context): (Pod, &Context<'_>),
 ) -> (Injection<'p>, Verdict) {
-    let findings_of = |pod: &mut Object, context: &Context<'_>| match context.form {
+    let findings_of = |pod: &mut Pod, context: &Context<'_>| match context.form {
         Form::Template => findings_after_injection(policy, pod, context),
         _ => (Injection::default(), pod_findings(policy, pod, context, &Selection::new(policy, pod, context), false)),
     };
@@ -114,7 +114,7 @@ pub fn judge_pool(policy: &Policy, pool: &Pool, nodes: &[&Node]) -> Verdict {
 }
 
 /// What is wrong with where a stored pod runs, on `context.node`. Nothing evicts it, so these only warn.
-pub fn judge_running(policy: &Policy, pod: &Object, context: &Context<'_>) -> Verdict {
+pub fn judge_running(policy: &Policy, pod: &Pod, context: &Context<'_>) -> Verdict {
     verdict(run_on_pod(policy, pod, context, &Selection::new(policy, pod, context), false, |check, case, found| {
         if let Check::Running(check) = check {
             found.extend(check(case).map(|finding| finding.only_warning_if(true)));
@@ -123,7 +123,7 @@ pub fn judge_running(policy: &Policy, pod: &Object, context: &Context<'_>) -> Ve
 }
 
 /// The pools that a DaemonSet's template leaves out. `members` has the nodes of each pool.
-pub fn judge_coverage(policy: &Policy, template: &Object, context: &Context<'_>, members: &[Vec<&Node>]) -> Verdict {
+pub fn judge_coverage(policy: &Policy, template: &Pod, context: &Context<'_>, members: &[Vec<&Node>]) -> Verdict {
     verdict(run_on_pod(
         policy,
         template,
@@ -144,7 +144,7 @@ fn node_context() -> Context<'static> {
 
 fn pod_findings(
     policy: &Policy,
-    pod: &Object,
+    pod: &Pod,
     context: &Context<'_>,
     selection: &Selection<'_>,
     is_being_created: bool,
@@ -162,7 +162,7 @@ fn pod_findings(
 
 fn run_on_pod(
     policy: &Policy,
-    pod: &Object,
+    pod: &Pod,
     context: &Context<'_>,
     selection: &Selection<'_>,
     is_being_created: bool,

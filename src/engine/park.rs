@@ -6,7 +6,7 @@
 use super::patch::{Addition, Patcher};
 use super::rules::pool_access;
 use super::{Context, Finding, Form, KnownNode, pinned_node, predict};
-use crate::model::{Object, Requirement};
+use crate::model::{Pod, Requirement};
 use crate::policy::{Mode, Policy, Severity};
 
 /// For people to find parked pods by. No verdict rests on it.
@@ -17,12 +17,12 @@ const REFUSED_LABEL: &str = "taintgate.dev/refused";
 pub const RELEASE_COMMAND: &str = "kubectl delete pod -A -l taintgate.dev/parked";
 
 /// Whether this is a DaemonSet's pod that the scheduler has yet to place.
-fn can_park(pod: &Object, context: &Context<'_>) -> bool {
+fn can_park(pod: &Pod, context: &Context<'_>) -> bool {
     context.is_daemon() && context.form == Form::Pod && pod.spec.node_name.is_empty()
 }
 
 /// Whether the pod's affinity rules out the one node that it names. Kubernetes lets nobody widen that again.
-pub fn is_parked(pod: &Object, context: &Context<'_>) -> bool {
+pub fn is_parked(pod: &Pod, context: &Context<'_>) -> bool {
     let rules_out = |node| {
         let mut fields = pod.spec.required_terms().into_iter().flatten().flat_map(|term| &term.match_fields);
         fields.any(|field| !field.admits(Some(node)))
@@ -31,12 +31,12 @@ pub fn is_parked(pod: &Object, context: &Context<'_>) -> bool {
 }
 
 /// What can be told of [`is_barred`] before the node is looked up.
-pub fn may_be_barred(policy: &Policy, pod: &Object, context: &Context<'_>) -> bool {
+pub fn may_be_barred(policy: &Policy, pod: &Pod, context: &Context<'_>) -> bool {
     policy.mode == Mode::Enforce && policy.has_reserved_pools && can_park(pod, context)
 }
 
 /// Whether the policy, in its own mode, keeps this pod off the existing node that it is for.
-pub fn is_barred(policy: &Policy, pod: &Object, context: &Context<'_>) -> bool {
+pub fn is_barred(policy: &Policy, pod: &Pod, context: &Context<'_>) -> bool {
     let bars = |finding: &Finding| finding.is_of(&pool_access::RULE) && finding.severity == Severity::Deny;
     may_be_barred(policy, pod, context)
         && matches!(context.node, KnownNode::Found(_))
@@ -45,7 +45,7 @@ pub fn is_barred(policy: &Policy, pod: &Object, context: &Context<'_>) -> bool {
 
 /// The patch that parks a barred pod or, if `refuses` says so, that leaves it for validation to refuse.
 /// The API server calls again when another mutator changes the pod, and the first decision stands.
-pub fn park(pod: &mut Object, context: &Context<'_>, refuses: impl FnOnce(&Object) -> bool) -> Vec<Addition> {
+pub fn park(pod: &mut Pod, context: &Context<'_>, refuses: impl FnOnce(&Pod) -> bool) -> Vec<Addition> {
     let mut additions = Vec::new();
     let is_decided = is_parked(pod, context) || pod.metadata.labels.contains_key(REFUSED_LABEL);
     let Some(rule_out) = pinned_node(pod, context).filter(|_| !is_decided).map(Requirement::not_on_node) else {

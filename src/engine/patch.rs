@@ -6,7 +6,7 @@ use json_patch::jsonptr::Token;
 use serde::Serialize;
 
 use crate::field_path::{FieldPath, Step};
-use crate::model::{NodeAffinity, NodeSelector, Object, POOLS_ANNOTATION, Preference, Requirement, Term, Toleration};
+use crate::model::{NodeAffinity, NodeSelector, POOLS_ANNOTATION, Pod, Preference, Requirement, Term, Toleration};
 
 /// Sets a key, or inserts into a list. The parent always exists, as JSON Patch demands.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,14 +46,14 @@ fn json(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub(super) struct Patcher<'a> {
-    pub pod: &'a mut Object,
+    pub pod: &'a mut Pod,
     pub changes: usize,
     /// `None` when only the changed pod is wanted.
     additions: Option<&'a mut Vec<Addition>>,
 }
 
 impl<'a> Patcher<'a> {
-    pub fn new(pod: &'a mut Object, additions: Option<&'a mut Vec<Addition>>) -> Self {
+    pub fn new(pod: &'a mut Pod, additions: Option<&'a mut Vec<Addition>>) -> Self {
         Self { pod, changes: 0, additions }
     }
 
@@ -124,7 +124,7 @@ impl<'a> Patcher<'a> {
     }
 
     /// Notes a change that is about to be made.
-    fn record(&mut self, addition: impl FnOnce(&Object) -> Addition) {
+    fn record(&mut self, addition: impl FnOnce(&Pod) -> Addition) {
         self.changes += 1;
         if let Some(additions) = &mut self.additions {
             additions.push(addition(self.pod));
@@ -140,7 +140,7 @@ fn term_path(term: usize) -> FieldPath {
     node_affinity_path().key(NodeAffinity::REQUIRED).key("nodeSelectorTerms").index(term)
 }
 
-fn node_affinity(pod: &mut Object) -> &mut NodeAffinity {
+fn node_affinity(pod: &mut Pod) -> &mut NodeAffinity {
     pod.spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default()
 }
 
@@ -157,7 +157,7 @@ fn insertion<T: Serialize>(list: &[T], path: FieldPath, position: usize, entry: 
     }
 }
 
-fn in_node_affinity(pod: &Object, addition: Addition) -> Addition {
+fn in_node_affinity(pod: &Pod, addition: Addition) -> Addition {
     with_parents(addition, usize::from(pod.spec.affinity.is_none()) + usize::from(pod.spec.node_affinity().is_none()))
 }
 

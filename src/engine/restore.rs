@@ -3,12 +3,12 @@
 //! `kubectl apply` replaces these lists whole, and the API server refuses to let a pod lose any entry.
 
 use super::patch::{Addition, Patcher};
-use crate::model::{NOT_READY, Object, Preference, Requirement, Toleration, UNREACHABLE};
+use crate::model::{NOT_READY, Pod, Preference, Requirement, Toleration, UNREACHABLE};
 use crate::policy::{Policy, Pool};
 use crate::scheduler::built_in;
 
 /// Restores into `pod` the entries of `old` that came from the pools named in its annotation.
-pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition> {
+pub fn restore(policy: &Policy, pod: &mut Pod, old: &Pod) -> Vec<Addition> {
     let Some(names) = &old.metadata.annotations.pools else { return Vec::new() };
     if pod.spec.is_invalid() {
         return Vec::new();
@@ -38,7 +38,7 @@ pub fn restore(policy: &Policy, pod: &mut Object, old: &Object) -> Vec<Addition>
     additions
 }
 
-fn restore_tolerations(patcher: &mut Patcher<'_>, old: &Object, pools: &[&Pool]) {
+fn restore_tolerations(patcher: &mut Patcher<'_>, old: &Pod, pools: &[&Pool]) {
     // The API server appends its two defaults before we are called, so all before them is the author's.
     let stored = &old.spec.tolerations;
     let defaults = [NOT_READY, UNREACHABLE].map(built_in::default_toleration);
@@ -56,7 +56,7 @@ fn restore_tolerations(patcher: &mut Patcher<'_>, old: &Object, pools: &[&Pool])
     }
 }
 
-fn restore_requirements(patcher: &mut Patcher<'_>, old: &Object, injected: &[Requirement]) {
+fn restore_requirements(patcher: &mut Patcher<'_>, old: &Pod, injected: &[Requirement]) {
     let Some(old_terms) = old.spec.required_terms() else { return };
     let Some(terms) = patcher.pod.spec.required_terms() else {
         if matches!(old_terms, [term] if term.match_expressions == injected) {

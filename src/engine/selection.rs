@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Context, Form};
-use crate::model::Object;
+use crate::model::Pod;
 use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
 
 /// Why a pool that wants a pod was, or was not, applied.
@@ -25,7 +25,7 @@ impl Reason {
 }
 
 /// Whether the pool's `allow` list, if it has one, includes the pod.
-pub fn may_use(pool: &Pool, pod: &Object, context: &Context<'_>) -> bool {
+pub fn may_use(pool: &Pool, pod: &Pod, context: &Context<'_>) -> bool {
     pool.allows(&context.candidate(Some(pod)))
 }
 
@@ -36,7 +36,7 @@ pub struct Selection<'p> {
 }
 
 impl<'p> Selection<'p> {
-    pub fn new(policy: &'p Policy, pod: &Object, context: &Context<'_>) -> Self {
+    pub fn new(policy: &'p Policy, pod: &Pod, context: &Context<'_>) -> Self {
         let mut selection = Self::default();
         if policy.ignores(context.namespace) || matches!(context.form, Form::MirrorPod | Form::Tolerations) {
             return selection;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Effect, Node, Operator, Requirement, Spec, Taint, Toleration, UNSCHEDULABLE};
+use crate::model::{Effect, Node, Operator, PodSpec, Requirement, Taint, Toleration, UNSCHEDULABLE};
 use crate::policy::catalog;
 use crate::policy::spelling::Dictionary;
 use crate::policy::{POOL_LABEL, Policy, Pool};
@@ -39,7 +39,7 @@ pub(crate) enum Way {
 }
 
 /// `pool` is the one whose taints the node carries.
-pub(crate) fn blockers(policy: &Policy, spec: &Spec, node: &Node, pool: Option<(&Pool, Way)>) -> Vec<Blocker> {
+pub(crate) fn blockers(policy: &Policy, spec: &PodSpec, node: &Node, pool: Option<(&Pool, Way)>) -> Vec<Blocker> {
     let is_pinned = !spec.node_name.is_empty();
     if is_pinned && spec.node_name != node.name {
         return vec![Blocker {
@@ -77,7 +77,7 @@ fn is_typo(a: &str, b: &str) -> bool {
     a != b && (suggests(a, b) || suggests(b, a))
 }
 
-fn taint_blocker(policy: &Policy, spec: &Spec, taint: &Taint, pool: Option<(&Pool, Way)>) -> Blocker {
+fn taint_blocker(policy: &Policy, spec: &PodSpec, taint: &Taint, pool: Option<(&Pool, Way)>) -> Blocker {
     let near = spec
         .tolerations
         .iter()

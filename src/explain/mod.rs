@@ -12,7 +12,7 @@ use self::blockers::{Way, blockers};
 pub use self::target::Target;
 use crate::engine::{self, Context, Reason};
 use crate::findings::{ObjectName, Record};
-use crate::model::{Node, Object};
+use crate::model::{Node, Pod};
 use crate::policy::{Mode, POOL_LABEL, Policy, Pool, Severity};
 use crate::scheduler::built_in;
 use crate::snapshot::{Error, Snapshot};
@@ -182,7 +182,7 @@ impl NodeGroup {
 fn group_nodes(
     policy: &Policy,
     snapshot: &Snapshot,
-    pod: &Object,
+    pod: &Pod,
     context: &Context<'_>,
 ) -> (Vec<String>, Vec<NodeGroup>) {
     let mut groups = BTreeMap::<_, Vec<String>>::new();

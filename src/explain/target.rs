@@ -4,7 +4,7 @@ use crate::engine::Form;
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
 use crate::manifest::{self, Extent, Subject};
-use crate::model::{Object, WorkloadKind};
+use crate::model::{Pod, WorkloadKind};
 use crate::snapshot::{Error, Snapshot};
 use crate::text::{listed, quoted};
 use crate::yaml::{self, Source};
@@ -12,7 +12,7 @@ use crate::yaml::{self, Source};
 /// A pod or a template to explain.
 pub struct Target {
     pub(crate) name: ObjectName,
-    pub(crate) pod: Object,
+    pub(crate) pod: Pod,
     pub(crate) path: FieldPath,
     /// `None` for a stored pod, which is explained as it is.
     pub(crate) controller: Option<(Form, String)>,

@@ -3,7 +3,7 @@
 use super::Manifest;
 use super::flaw::{Crumb, Flaw, TOLERATIONS, find_strays, path_of, read_tolerations};
 use crate::field_path::FieldPath;
-use crate::model::{Effect, NOT_READY, Object, Taint, WorkloadKind};
+use crate::model::{Effect, NOT_READY, Pod, Taint, WorkloadKind};
 use crate::scheduler::built_in;
 use crate::yaml::{Error, Node};
 
@@ -43,7 +43,7 @@ pub struct PodSubject {
     pub controller: String,
     /// The namespace of the nearest object around the pod that states one.
     pub namespace: Option<String>,
-    pub pod: Object,
+    pub pod: Pod,
     pub flaws: Vec<Flaw>,
 }
 
@@ -132,7 +132,7 @@ impl<'d> Search<'d> {
             // Patches have directives, and custom resources have placeholders, where real pods have values.
             Err(_) if is_embedded || extent == Extent::Patch => {
                 extent = Extent::Patch;
-                Object::default()
+                Pod::default()
             }
             Err(error) => {
                 return Err(Error { message: format!("the API server would refuse this: {}", error.message), ..error });
@@ -151,7 +151,7 @@ impl<'d> Search<'d> {
 
     fn bare_list(&mut self, list: &Node<'_>, holder: Holder<'d>) {
         if list.list().is_some_and(|items| items.iter().all(Node::is_map)) {
-            let (path, mut pod, mut flaws) = (path_of(&self.trail), Object::default(), Vec::new());
+            let (path, mut pod, mut flaws) = (path_of(&self.trail), Pod::default(), Vec::new());
             let list_path = path.clone().key(TOLERATIONS);
             pod.spec.tolerations = read_tolerations(list, &list_path, false, &mut flaws);
             self.excuse_placeholders(list, &list_path, &mut pod, &mut flaws);
@@ -160,7 +160,7 @@ impl<'d> Search<'d> {
     }
 
     /// Stands a toleration that every pod has in place of each entry that a tool has yet to fill in.
-    fn excuse_placeholders(&self, list: &Node<'_>, path: &FieldPath, pod: &mut Object, flaws: &mut Vec<Flaw>) {
+    fn excuse_placeholders(&self, list: &Node<'_>, path: &FieldPath, pod: &mut Pod, flaws: &mut Vec<Flaw>) {
         let is_placeholder =
             |text: &str| !self.trail.is_empty() && ["{{", "${", "$("].iter().any(|opening| text.contains(opening));
         for (index, item) in list.list().unwrap_or_default().iter().enumerate() {
@@ -172,7 +172,7 @@ impl<'d> Search<'d> {
         }
     }
 
-    fn push(&mut self, extent: Extent, path: FieldPath, holder: Holder<'_>, pod: Object, flaws: Vec<Flaw>) {
+    fn push(&mut self, extent: Extent, path: FieldPath, holder: Holder<'_>, pod: Pod, flaws: Vec<Flaw>) {
         let (controller, namespace) = (holder.kind.to_owned(), holder.namespace.map(str::to_owned));
         self.subjects.push(Subject::Pod(Box::new(PodSubject { extent, path, controller, namespace, pod, flaws })));
     }
@@ -191,9 +191,9 @@ impl<'d> Search<'d> {
     }
 }
 
-fn decode_pod(node: Option<&Node<'_>>, spec: Option<&Node<'_>>) -> Result<Object, Error> {
+fn decode_pod(node: Option<&Node<'_>>, spec: Option<&Node<'_>>) -> Result<Pod, Error> {
     let metadata = node.and_then(|node| node.get("metadata")).map(Node::decode).transpose()?;
     let spec =
         spec.map(|spec| spec.without(&[TOLERATIONS, "template", "jobTemplate", "taints"]).decode()).transpose()?;
-    Ok(Object { metadata: metadata.unwrap_or_default(), spec: spec.unwrap_or_default(), template: None })
+    Ok(Pod { metadata: metadata.unwrap_or_default(), spec: spec.unwrap_or_default(), template: None })
 }

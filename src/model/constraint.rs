@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Labels, Operator, Requirement, Spec, Term};
+use super::{Labels, Operator, PodSpec, Requirement, Term};
 
 /// A pod's `nodeSelector` and required node affinity, taken together.
 #[derive(Clone, Copy)]
@@ -12,7 +12,7 @@ pub struct NodeConstraints<'a> {
 }
 
 impl<'a> NodeConstraints<'a> {
-    pub fn of(spec: &'a Spec) -> Self {
+    pub fn of(spec: &'a PodSpec) -> Self {
         Self { selector: &spec.node_selector, terms: spec.required_terms() }
     }
 

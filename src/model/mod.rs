@@ -4,7 +4,7 @@ mod affinity;
 mod constraint;
 pub mod decode;
 pub mod names;
-mod object;
+mod pod;
 mod requirement;
 mod selector_syntax;
 mod taint;
@@ -13,7 +13,7 @@ mod workload_kind;
 
 pub use affinity::{Affinity, NodeAffinity, NodeSelector, Preference, Term};
 pub use constraint::NodeConstraints;
-pub use object::{Annotations, Metadata, Node, Object, Owner, POOLS_ANNOTATION, Spec};
+pub use pod::{Annotations, Metadata, Node, Owner, POOLS_ANNOTATION, Pod, PodSpec};
 pub use requirement::{LabelSelector, Labels, Operator, Requirement};
 pub use selector_syntax::parse_selector;
 pub use taint::{Effect, Taint, TaintSpelling};

@@ -1,4 +1,4 @@
-use super::Object;
+use super::Pod;
 
 /// A built-in kind that is a pod or holds a pod template.
 #[derive(Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ impl WorkloadKind {
     }
 
     /// Takes the pod, or the pod template, out of an object of this kind.
-    pub fn pod_of(&self, object: Box<Object>) -> Option<Box<Object>> {
+    pub fn pod_of(&self, object: Box<Pod>) -> Option<Box<Pod>> {
         if self.is_pod() {
             return Some(object);
         }

@@ -6,7 +6,7 @@ use super::file::{PoolEntry, TaintEntry};
 use super::{ANY_VALUE, Matcher, Placement, Policy, Pool, PoolId, PoolTaint};
 use crate::field_path::FieldPath;
 use crate::model::names::{VALUE_SYNTAX, is_label_value};
-use crate::model::{Effect, NOT_READY, NodeConstraints, Requirement, Spec, TaintSpelling, UNREACHABLE};
+use crate::model::{Effect, NOT_READY, NodeConstraints, PodSpec, Requirement, TaintSpelling, UNREACHABLE};
 use crate::text::quoted;
 
 impl Compiler<'_> {
@@ -57,7 +57,7 @@ impl Compiler<'_> {
             self.refuse(&at("name"), "nothing says which nodes this pool's pods must go to: add nodeSelector or nodeRequirements, or set \"placement: none\" to only tolerate it");
         }
         if pool.requirements.iter().all(Requirement::has_valid_arity)
-            && NodeConstraints::of(&Spec::default()).contradicts(&pool.requirements)
+            && NodeConstraints::of(&PodSpec::default()).contradicts(&pool.requirements)
         {
             self.refuse(
                 &at("nodeRequirements"),

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::model::{Labels, Object, Requirement, decode};
+use crate::model::{Labels, Pod, Requirement, decode};
 
 /// The author of a request.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Candidate<'a> {
     /// `None` when they are not known, which is not the same as having none.
     pub namespace_labels: Option<&'a Labels>,
     /// `None` for a node.
-    pub pod: Option<&'a Object>,
+    pub pod: Option<&'a Pod>,
     /// What controls the pod.
     pub kind: &'a str,
     /// Set only when a user sends the object itself.

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::{Candidate, Matcher, Placement};
-use crate::model::{Node, Preference, Requirement, Spec, Taint, Term, Toleration};
+use crate::model::{Node, PodSpec, Preference, Requirement, Taint, Term, Toleration};
 
 /// The taint value that stands for every value.
 pub const ANY_VALUE: &str = "*";
@@ -45,7 +45,7 @@ impl Pool {
     }
 
     /// The hard taints that keep this pod off the pool.
-    pub fn taints_blocking(&self, spec: &Spec) -> impl Iterator<Item = &PoolTaint> {
+    pub fn taints_blocking(&self, spec: &PodSpec) -> impl Iterator<Item = &PoolTaint> {
         self.hard_taints().filter(|taint| !spec.tolerations.iter().any(|toleration| taint.is_reached_by(toleration)))
     }
 
@@ -102,7 +102,7 @@ impl PoolTaint {
     }
 
     /// Whether the pod tolerates this taint on every node that has it.
-    pub fn is_tolerated_by(&self, spec: &Spec) -> bool {
+    pub fn is_tolerated_by(&self, spec: &PodSpec) -> bool {
         // No valid value is "*", so only `Exists` tolerates that.
         spec.tolerates(&self.taint)
     }

@@ -1,6 +1,6 @@
 //! The tolerations that Kubernetes adds to pods by itself.
 
-use crate::model::{Effect, NOT_READY, Spec, Toleration, UNREACHABLE, UNSCHEDULABLE};
+use crate::model::{Effect, NOT_READY, PodSpec, Toleration, UNREACHABLE, UNSCHEDULABLE};
 
 const DEFAULT_SECONDS: i64 = 300;
 const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
@@ -36,7 +36,7 @@ pub fn has_shape(toleration: &Toleration, is_daemon: bool, is_extended_resource:
 }
 
 /// Adds what a pod made from this template gets under Kubernetes' default settings.
-pub fn add_to(spec: &mut Spec, is_daemon: bool) {
+pub fn add_to(spec: &mut PodSpec, is_daemon: bool) {
     if is_daemon {
         let keys = DAEMON_KEYS.into_iter().filter(|key| spec.host_network || *key != NETWORK_UNAVAILABLE);
         let added: Vec<_> = keys

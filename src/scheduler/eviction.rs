@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Effect, Node, Spec, Taint};
+use crate::model::{Effect, Node, PodSpec, Taint};
 
 /// When the taint eviction controller deletes a pod.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,7 +13,7 @@ pub(crate) enum Fate {
     AtOnce,
 }
 
-pub(crate) fn fate(spec: &Spec, taints: &[Taint]) -> Fate {
+pub(crate) fn fate(spec: &PodSpec, taints: &[Taint]) -> Fate {
     // The first toleration that matches a taint decides, even if a later one is more generous.
     let used = taints
         .iter()
@@ -32,7 +32,7 @@ pub(crate) fn fate(spec: &Spec, taints: &[Taint]) -> Fate {
 /// A set of nodes that can be asked whether a pod can go to one and stay.
 pub(crate) struct Fleet<'a> {
     by_taints: BTreeMap<&'a [Taint], Vec<&'a Node>>,
-    answers: HashMap<Spec, bool>,
+    answers: HashMap<PodSpec, bool>,
 }
 
 impl<'a> Fleet<'a> {
@@ -42,13 +42,13 @@ impl<'a> Fleet<'a> {
         Self { by_taints, answers: HashMap::new() }
     }
 
-    pub fn has_room_for(&mut self, spec: &Spec) -> bool {
+    pub fn has_room_for(&mut self, spec: &PodSpec) -> bool {
         // Only these decide, and far fewer pods differ in them than in all they hold.
-        let placement = Spec {
+        let placement = PodSpec {
             tolerations: spec.tolerations.clone(),
             node_selector: spec.node_selector.clone(),
             affinity: spec.affinity.clone(),
-            ..Spec::default()
+            ..PodSpec::default()
         };
         let open = self
             .by_taints

@@ -10,11 +10,11 @@ pub use self::taint_change::{Change, Nodes};
 use self::taint_change::{added, changed_nodes};
 use crate::engine::{self, Context, TaintAuthor};
 use crate::findings::ObjectName;
-use crate::model::{Effect, Node, Spec};
+use crate::model::{Effect, Node, PodSpec};
 use crate::policy::{Mode, Policy};
 use crate::scheduler::built_in;
 use crate::scheduler::eviction::{Fate, Fleet, fate};
-use crate::snapshot::Pod;
+use crate::snapshot::StoredPod;
 use crate::snapshot::{Error, Snapshot, parked};
 
 #[derive(Default, Serialize)]
@@ -94,7 +94,7 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
     simulation.notes.splice(..0, opened_pools(policy, snapshot, &changed));
     simulation.notes.splice(..0, parked::release_note(policy, snapshot, |name| changed.get(name)));
     let evicts = added(changes).any(|taint| taint.effect == Effect::NoExecute);
-    let mut disrupted = BTreeMap::<&str, Vec<&Pod>>::new();
+    let mut disrupted = BTreeMap::<&str, Vec<&StoredPod>>::new();
 
     for (key, pod) in snapshot.pods.iter().filter(|(_, pod)| !pod.is_terminating) {
         let name = || PodName {
@@ -162,7 +162,7 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
 }
 
 /// The pod that would take this one's place, after the webhook.
-fn replacement(policy: &Policy, snapshot: &Snapshot, namespace: &str, pod: &Pod) -> Result<Spec, Error> {
+fn replacement(policy: &Policy, snapshot: &Snapshot, namespace: &str, pod: &StoredPod) -> Result<PodSpec, Error> {
     let mut object = pod.to_object();
     let context = snapshot.inform(Context::of_stored(&object, namespace), None);
     if policy.mode != Mode::Audit {
@@ -177,7 +177,7 @@ fn replacement(policy: &Policy, snapshot: &Snapshot, namespace: &str, pod: &Pod)
 
 fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> Vec<LostNodes> {
     let mut lost = BTreeMap::<ObjectName, (BTreeSet<&str>, bool)>::new();
-    let mut note = |name: ObjectName, spec: &Spec, node: &str| {
+    let mut note = |name: ObjectName, spec: &PodSpec, node: &str| {
         if let Some((old, (node, new))) = snapshot.nodes.get(node).zip(changed.get_key_value(node))
             && spec.fits(old)
             && !spec.fits(new)
@@ -188,7 +188,7 @@ fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> V
         }
     };
     for (name, workload) in snapshot.workloads.iter().filter(|(name, _)| name.kind == "DaemonSet") {
-        let mut spec = Spec::clone(&workload.template.spec);
+        let mut spec = PodSpec::clone(&workload.template.spec);
         built_in::add_to(&mut spec, true);
         changed.keys().for_each(|node| note(name.clone(), &spec, node));
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{
-    Effect, LabelSelector, Labels, Metadata, Node, Object, Operator, Requirement, Spec, Taint, UNSCHEDULABLE,
+    Effect, LabelSelector, Labels, Metadata, Node, Operator, Pod, PodSpec, Requirement, Taint, UNSCHEDULABLE,
     WorkloadKind, decode,
 };
 use crate::yaml;
@@ -36,8 +36,8 @@ pub(crate) enum Item {
     Node(Node),
     NodePool(NodePool),
     Namespace(String, Labels),
-    Pod { pod: Box<Object>, has_finished: bool },
-    Workload(&'static WorkloadKind, Box<Object>),
+    Pod { pod: Box<Pod>, has_finished: bool },
+    Workload(&'static WorkloadKind, Box<Pod>),
     Budget(Budget),
 }
 
@@ -68,7 +68,7 @@ impl NodePool {
         node
     }
 
-    pub fn could_run(&self, spec: &Spec) -> bool {
+    pub fn could_run(&self, spec: &PodSpec) -> bool {
         let selector: Vec<_> = Requirement::from_labels(&spec.node_selector).collect();
         let terms = spec.required_terms().into_iter().flatten().map(|term| term.match_expressions.as_slice());
         terms.chain([&[][..]]).any(|term| spec.fits(&self.node_meeting(&[&selector, term].concat())))
@@ -143,7 +143,7 @@ impl Item {
     /// `None` for a kind that has no bearing on placement. `implied` is the type of a list's items, which need not state it.
     pub fn decode(raw: Raw<'_>, implied: impl FnOnce() -> TypeName) -> Result<Option<Self>, String> {
         // Nearly everything is a pod, so that shape is tried first and most objects are read once.
-        let mut wire = raw.decode::<Wire<Spec>>();
+        let mut wire = raw.decode::<Wire<PodSpec>>();
         let stated = match &mut wire {
             Ok(wire) => {
                 TypeName { api_version: std::mem::take(&mut wire.api_version), kind: std::mem::take(&mut wire.kind) }
@@ -151,7 +151,7 @@ impl Item {
             Err(_) => raw.decode()?,
         };
         let TypeName { api_version, kind } = if stated.kind.is_empty() { implied() } else { stated };
-        let object = |Wire { metadata, spec, .. }| Box::new(Object { metadata, spec, template: None });
+        let object = |Wire { metadata, spec, .. }| Box::new(Pod { metadata, spec, template: None });
         Ok(Some(match (WorkloadKind::group_of(&api_version), kind.as_str()) {
             ("", "Node") => Self::Node(node(*object(wire?))),
             ("", "Namespace") => wire.map(|wire| Self::Namespace(wire.metadata.name, wire.metadata.labels))?,
@@ -178,7 +178,7 @@ impl Item {
     }
 }
 
-fn node(object: Object) -> Node {
+fn node(object: Pod) -> Node {
     let is_cordoned = object.spec.unschedulable;
     let mut node = Node::from(object);
     // The scheduler treats a cordoned node as tainted before any controller has tainted it.

@@ -16,7 +16,7 @@ use self::item::{Budget, Item, NodePool};
 use crate::engine::{self, Context, KnownNode};
 use crate::findings::ObjectName;
 use crate::model::{
-    Annotations, Labels, Metadata, Node, NodeSelector, Object, Owner, Requirement, Spec, Term, WorkloadKind,
+    Annotations, Labels, Metadata, Node, NodeSelector, Owner, Pod, PodSpec, Requirement, Term, WorkloadKind,
     stored_namespace_labels,
 };
 
@@ -27,34 +27,34 @@ pub struct Snapshot {
     pub(crate) namespaces: BTreeMap<String, Labels>,
     pub(crate) workloads: BTreeMap<ObjectName, Workload>,
     /// By namespace and name.
-    pub(crate) pods: BTreeMap<(String, String), Pod>,
+    pub(crate) pods: BTreeMap<(String, String), StoredPod>,
     pub(crate) budgets: BTreeMap<(String, String), Budget>,
     /// Read from files, where a missing kind may only mean that it was not saved.
     pub(crate) is_saved: bool,
     /// The one namespace whose objects are kept.
     pub(crate) only_namespace: Option<String>,
-    specs: HashSet<Arc<Spec>>,
+    specs: HashSet<Arc<PodSpec>>,
     labels: HashSet<Arc<Labels>>,
 }
 
 /// A pod or a template, sharing what it has in common with others.
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
-    pub spec: Arc<Spec>,
+    pub spec: Arc<PodSpec>,
     pub labels: Arc<Labels>,
 }
 
 impl Shape {
-    pub fn to_object(&self) -> Object {
-        Object {
+    pub fn to_object(&self) -> Pod {
+        Pod {
             metadata: Metadata { labels: Labels::clone(&self.labels), ..Metadata::default() },
-            spec: Spec::clone(&self.spec),
+            spec: PodSpec::clone(&self.spec),
             template: None,
         }
     }
 
     /// Equal for equal shapes, since they are shared.
-    pub fn identity(&self) -> (*const Spec, *const Labels) {
+    pub fn identity(&self) -> (*const PodSpec, *const Labels) {
         (Arc::as_ptr(&self.spec), Arc::as_ptr(&self.labels))
     }
 }
@@ -65,7 +65,7 @@ pub(crate) struct Workload {
     pub template: Shape,
 }
 
-pub(crate) struct Pod {
+pub(crate) struct StoredPod {
     /// Without the node, which is the scheduler's or the DaemonSet controller's choice.
     pub shape: Shape,
     pub controller: Option<Owner>,
@@ -80,7 +80,7 @@ pub(crate) struct Pod {
     pub has_finished: bool,
 }
 
-impl Pod {
+impl StoredPod {
     pub fn is_daemon(&self) -> bool {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
     }
@@ -90,7 +90,7 @@ impl Pod {
     }
 
     /// The pod as it was before it was scheduled.
-    pub fn to_object(&self) -> Object {
+    pub fn to_object(&self) -> Pod {
         let mut object = self.shape.to_object();
         object.metadata.owner_references.extend(self.controller.clone());
         object.metadata.annotations = Annotations { claims_mirror: self.is_mirror, ..Annotations::default() };
@@ -133,18 +133,18 @@ impl Snapshot {
         self.only_namespace.as_ref().is_none_or(|only| only == namespace).then(|| namespace.to_owned())
     }
 
-    fn shape(&mut self, pod: &Object) -> Shape {
+    fn shape(&mut self, pod: &Pod) -> Shape {
         Shape { spec: shared(&mut self.specs, &pod.spec), labels: shared(&mut self.labels, &pod.metadata.labels) }
     }
 
-    fn add_workload(&mut self, kind: &'static WorkloadKind, object: Box<Object>) -> Option<()> {
+    fn add_workload(&mut self, kind: &'static WorkloadKind, object: Box<Pod>) -> Option<()> {
         let name = ObjectName::new(kind.kind, &self.kept_namespace(&object.metadata)?, &object.metadata.name);
         let controller = object.metadata.controller().cloned();
         let template = self.shape(&*kind.pod_of(object)?);
         self.workloads.insert(name, Workload { kind, controller, template }).map(drop)
     }
 
-    fn add_pod(&mut self, mut pod: Object, has_finished: bool) -> Option<()> {
+    fn add_pod(&mut self, mut pod: Pod, has_finished: bool) -> Option<()> {
         let namespace = self.kept_namespace(&pod.metadata)?;
         let node = std::mem::take(&mut pod.spec.node_name);
         let context = Context::of_stored(&pod, &namespace);
@@ -163,7 +163,7 @@ impl Snapshot {
         // Owners are found by name, and a large cluster has many pods.
         let controller = controller.map(|owner| Owner { uid: None, ..owner });
         let Metadata { name, annotations, deletion_timestamp, .. } = pod.metadata;
-        let pod = Pod {
+        let pod = StoredPod {
             shape,
             controller,
             node,
@@ -177,7 +177,7 @@ impl Snapshot {
     }
 
     /// What people deploy: the Deployment behind a ReplicaSet, the CronJob behind a Job, else the controller or the pod itself.
-    pub(crate) fn owner_of(&self, (namespace, name): &(String, String), pod: &Pod) -> ObjectName {
+    pub(crate) fn owner_of(&self, (namespace, name): &(String, String), pod: &StoredPod) -> ObjectName {
         let Some(controller) = pod.controller.as_ref().filter(|_| !pod.is_mirror) else {
             return ObjectName::new("Pod", namespace, name);
         };

@@ -13,7 +13,7 @@ use crate::cluster::{self, Cache};
 use crate::engine::rules::{missing_placement, pool_access};
 use crate::engine::{self, Addition, Context, Injection, KnownNode, TaintAuthor};
 use crate::field_path::FieldPath;
-use crate::model::{Labels, Node, Object, WorkloadKind};
+use crate::model::{Labels, Node, Pod, WorkloadKind};
 use crate::policy::{Mode, Policy};
 use crate::text::quoted;
 
@@ -119,8 +119,8 @@ impl Admission {
         &self,
         policy: &Policy,
         request: &'r Request,
-        pod: &mut Object,
-        old: Option<&Object>,
+        pod: &mut Pod,
+        old: Option<&Pod>,
     ) -> Result<(Response<'r>, Outcome), Rejection> {
         let additions = if request.is_update() {
             // In every mode: a pod that was injected under `enforce` must stay updatable under `audit`.
@@ -148,7 +148,7 @@ impl Admission {
     }
 
     /// Parks a DaemonSet's pod that validation would refuse for its node, once the DaemonSet has been told why.
-    async fn park_a_retry(&self, policy: &Policy, pod: &mut Object, context: Context<'_>) -> Vec<Addition> {
+    async fn park_a_retry(&self, policy: &Policy, pod: &mut Pod, context: Context<'_>) -> Vec<Addition> {
         let node = self.pinned_node(policy, pod, &context).await;
         let mut context = context;
         context.node = known(&node);
@@ -164,8 +164,8 @@ impl Admission {
         policies: &Policies,
         request: &Request,
         kind: &WorkloadKind,
-        object: Box<Object>,
-        old: Option<Box<Object>>,
+        object: Box<Pod>,
+        old: Option<Box<Pod>>,
     ) -> Result<(Judgement, Mode), Rejection> {
         let second_try = policies
             .adjacent
@@ -189,12 +189,12 @@ impl Admission {
         policy: &Policy,
         request: &Request,
         kind: &WorkloadKind,
-        object: Box<Object>,
-        old: Option<Box<Object>>,
+        object: Box<Pod>,
+        old: Option<Box<Pod>>,
     ) -> Result<Judgement, Rejection> {
         let Some(mut pod) = kind.pod_of(object) else { return Ok(Judgement::default()) };
         let old = old.and_then(|old| kind.pod_of(old));
-        let context_of = |pod: &Object| {
+        let context_of = |pod: &Pod| {
             if kind.is_pod() {
                 Context::of_request(pod, &request.namespace, &request.user_info)
             } else {
@@ -241,7 +241,7 @@ impl Admission {
     fn pinned_node<'a>(
         &'a self,
         policy: &Policy,
-        pod: &'a Object,
+        pod: &'a Pod,
         context: &Context<'_>,
     ) -> impl Future<Output = FoundNode> + use<'a> {
         let wanted = self.cache.as_ref().zip(engine::pinned_node(pod, context)).filter(|_| !policy.pools.is_empty());
@@ -273,7 +273,7 @@ fn require_labels(context: &Context<'_>, labels: &Result<Labels, Option<String>>
     }
 }
 
-fn judge_node(policy: &Policy, request: &Request, node: &Object, old: Option<&Object>) -> Judgement {
+fn judge_node(policy: &Policy, request: &Request, node: &Pod, old: Option<&Pod>) -> Judgement {
     let is_person = request.is_update() && request.options.field_manager.starts_with("kubectl");
     let author = if is_person {
         TaintAuthor::Person(Some(&request.user_info))

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
-use crate::model::Object;
+use crate::model::Pod;
 
 const REVISION_LABEL: &str = "controller-revision-hash";
 /// Forgetting them all costs each DaemonSet one more refusal.
@@ -19,7 +19,7 @@ pub(super) struct Refusals {
 
 impl Refusals {
     /// Notes a refusal of `pod`, and says whether it is the first for this revision of its DaemonSet.
-    pub fn is_first(&self, pod: &Object) -> bool {
+    pub fn is_first(&self, pod: &Pod) -> bool {
         let owner = pod.metadata.controller().map(|owner| &owner.uid);
         let revision = self.hasher.hash_one((owner, pod.metadata.labels.get(REVISION_LABEL)));
         let mut revisions = self.revisions.lock().unwrap_or_else(PoisonError::into_inner);

@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::trim::without_unread_lists;
-use crate::model::{Object, decode};
+use crate::model::{Pod, decode};
 use crate::policy::User;
 use crate::text::shortened;
 
@@ -22,7 +22,7 @@ struct Review<O> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Request<O = Object> {
+pub(super) struct Request<O = Pod> {
     pub uid: String,
     #[serde(default, deserialize_with = "decode::nullable")]
     pub kind: GroupKind,

@@ -1,7 +1,7 @@
 //! Properties of injection, over seeded random pods, pools and nodes.
 
 use serde_json::{Value, json};
-use taintgate::model::{Node, NodeConstraints, Object, Requirement};
+use taintgate::model::{Node, NodeConstraints, Pod, Requirement};
 use taintgate::webhook::Phase;
 
 use crate::gate::{Gate, load};
@@ -35,7 +35,7 @@ pub fn cases(count: u64) -> impl Iterator<Item = Case> {
     })
 }
 
-fn decoded(object: &Value) -> Object {
+fn decoded(object: &Value) -> Pod {
     serde_json::from_value(object.clone()).unwrap()
 }
 

@@ -6,7 +6,7 @@ use crate::manifest::Flaw;
 use crate::policy::spelling::Suggestion;
 use crate::policy::{Policy, Severity};
 use crate::model::names::{KEY_SYNTAX, VALUE_SYNTAX};
-use crate::model::{Defect, Effect, Object, TaintSpelling, Toleration};
+use crate::model::{Defect, Effect, Pod, TaintSpelling, Toleration};
 use crate::text::{misspelling_of, quoted};
 
 pub static RULE: Rule = Rule {
@@ -79,7 +79,7 @@ fn key_fix(key: &str) -> String {
 }
 
 /// Judges a fault that only a manifest's text shows, such as a misspelt field, under this rule.
-pub fn judge_flaw(policy: &Policy, pod: &Object, context: &Context<'_>, flaw: &Flaw) -> Option<Finding> {
+pub fn judge_flaw(policy: &Policy, pod: &Pod, context: &Context<'_>, flaw: &Flaw) -> Option<Finding> {
     let severity =
         judge::severity(policy, &RULE, &context.candidate(Some(pod))).filter(|_| !policy.ignores(context.namespace))?;
     let finding = Finding::new(flaw.path.clone(), flaw.problem.clone(), flaw.fix.clone()).of_rule(&RULE, severity);

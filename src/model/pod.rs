@@ -16,13 +16,13 @@ const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 /// A pod, a pod template, a workload or a node. One shape serves all, so a review is read in one pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub struct Object {
+pub struct Pod {
     #[serde(deserialize_with = "decode::nullable")]
     pub metadata: Metadata,
     #[serde(deserialize_with = "decode::nullable")]
-    pub spec: Spec,
+    pub spec: PodSpec,
     /// Only a `PodTemplate` has this.
-    pub template: Option<Box<Object>>,
+    pub template: Option<Box<Pod>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -84,7 +84,7 @@ impl FromEntries for Annotations {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Spec {
+pub struct PodSpec {
     #[serde(deserialize_with = "decode::tolerations")]
     pub tolerations: Vec<Toleration>,
     pub affinity: Option<Affinity>,
@@ -102,8 +102,8 @@ pub struct Spec {
     pub containers: Option<Vec<Container>>,
     #[serde(deserialize_with = "decode::list")]
     pub init_containers: Vec<Container>,
-    pub template: Option<Box<Object>>,
-    pub job_template: Option<Box<Object>>,
+    pub template: Option<Box<Pod>>,
+    pub job_template: Option<Box<Pod>>,
     #[serde(deserialize_with = "decode::list")]
     pub taints: Vec<Taint>,
     /// Set on a cordoned node.
@@ -114,7 +114,7 @@ fn containers<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Containe
     decode::list(input).map(Some)
 }
 
-impl Spec {
+impl PodSpec {
     pub fn node_affinity(&self) -> Option<&NodeAffinity> {
         self.affinity.as_ref()?.node_affinity.as_ref()
     }
@@ -258,8 +258,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
 }
 
-impl From<Object> for Node {
-    fn from(object: Object) -> Self {
+impl From<Pod> for Node {
+    fn from(object: Pod) -> Self {
         Self { name: object.metadata.name, labels: object.metadata.labels, taints: object.spec.taints }
     }
 }
