@@ -1,12 +1,14 @@
 //! A cluster in memory. Replicas share their spec and labels, so 150,000 pods fit in a few hundred MiB.
 
 mod error;
+mod from_api;
+mod from_files;
 pub(crate) mod item;
-mod load;
 pub(crate) mod parked;
 
 pub use error::Error;
-pub use load::{Scope, read_cluster, read_files};
+pub use from_api::{Scope, read_cluster};
+pub use from_files::read_files;
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::Hash;
@@ -114,6 +116,11 @@ fn shared<T: Clone + Eq + Hash>(known: &mut HashSet<Arc<T>>, value: &T) -> Arc<T
 }
 
 impl Snapshot {
+    /// An empty snapshot that keeps the objects of one namespace, or of all.
+    fn limited_to(namespace: Option<&str>) -> Self {
+        Self { only_namespace: namespace.map(str::to_owned), ..Self::default() }
+    }
+
     pub(crate) fn add(&mut self, item: Item) {
         match item {
             Item::Node(node) => _ = self.nodes.insert(node.name.clone(), node),
