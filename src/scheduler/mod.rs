@@ -2,3 +2,5 @@
 
 pub mod built_in;
 pub mod eviction;
+pub mod karpenter;
+pub mod quantity;
