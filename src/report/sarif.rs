@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::engine::rules::RULES;
 use crate::findings::{Record, Report};
+use crate::manifest::STANDARD_INPUT;
 use crate::policy::Severity;
 use crate::yaml::Position;
 
@@ -35,9 +36,9 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let rules = RULES.iter().map(|rule| {
         json!({
             "id": rule.id,
-            "shortDescription": {"text": rule.summary},
-            "fullDescription": {"text": rule.help},
-            "help": {"text": rule.help, "markdown": rule.help},
+            "shortDescription": message(rule.summary),
+            "fullDescription": message(rule.help),
+            "help": {"text": with_literal_braces(rule.help), "markdown": with_literal_braces(rule.help)},
             "defaultConfiguration": {"level": level(rule.default)},
         })
     });
@@ -75,12 +76,18 @@ fn level(severity: Severity) -> &'static str {
     if severity == Severity::Deny { "error" } else { "warning" }
 }
 
-/// SARIF reads `[text](target)` in a plain message as a link.
+/// SARIF reads `[text](target)` in a plain message as a link, and `{0}` as a placeholder.
 fn message(text: &str) -> Value {
-    json!({"text": text.replace("](", "] (")})
+    json!({"text": with_literal_braces(&text.replace("](", "] ("))})
+}
+
+fn with_literal_braces(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 fn location(file: &str, start: Option<Position>, end: Option<Position>) -> Value {
+    // Code scanning wants a relative path for every result, and `<stdin>` is none.
+    let file = if file == STANDARD_INPUT { "stdin" } else { file };
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let mut physical =
         json!({"artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(file, NOT_IN_A_PATH))}});

@@ -121,3 +121,12 @@ fn colour_follows_the_usual_variables() {
         [false, true, false]
     );
 }
+
+#[test]
+fn sarif_doubles_braces_and_gives_piped_input_a_relative_path() {
+    let log = folder().pipe(&format!("{POD}  tolerations: [gpu]\n"), "check -o sarif -").exits(1).json();
+    let result = &log["runs"][0]["results"][0];
+    let message = result["message"]["text"].as_str().unwrap();
+    assert!(message.ends_with("Write it as {{key: ..., operator: ..., value: ..., effect: ...}}."), "{message}");
+    assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"], json!({"uri": "stdin"}));
+}
