@@ -1,5 +1,7 @@
 //! Trees to typed values, with errors that point at the value and name the nearest valid word.
 
+use std::marker::PhantomData;
+
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use serde::forward_to_deserialize_any;
@@ -10,11 +12,39 @@ use crate::text::unknown_name;
 impl Node<'_> {
     /// Reads this value as `T`. Where `T` wants a string, any scalar gives its text as written.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        T::deserialize(self).map_err(|error| error.or_at(&self.span))
+        Decoder { node: self, drops_null_fields: false }.decode(PhantomData)
+    }
+
+    /// Reads a part of a Kubernetes object. The API server takes a null field for one that was left out.
+    pub fn decode_object<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        Decoder { node: self, drops_null_fields: true }.decode(PhantomData)
     }
 
     fn expected(&self, wanted: &str) -> Error {
         Error::at(&self.span, format!("expected {wanted}, found {}", self.type_name()))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Decoder<'n, 'a> {
+    node: &'n Node<'a>,
+    drops_null_fields: bool,
+}
+
+impl<'n, 'a> Decoder<'n, 'a> {
+    fn decode<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(self).map_err(|error| error.or_at(&self.node.span))
+    }
+
+    fn items(self) -> Items<'n, 'a> {
+        Items { parent: self, rest: self.node.list().unwrap_or_default().iter() }
+    }
+
+    fn entries(self, skips_nulls: bool) -> Result<Entries<'n, 'a>, Error> {
+        if !self.node.is_map() && !self.node.is_null() {
+            return Err(self.node.expected("a map of names and values"));
+        }
+        Ok(Entries { parent: self, rest: self.node.written_entries().iter(), current: None, skips_nulls })
     }
 }
 
@@ -43,11 +73,11 @@ impl de::Error for Error {
     }
 }
 
-impl<'de> de::Deserializer<'de> for &Node<'_> {
+impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &self.value {
+        match &self.node.value {
             Value::Scalar(Scalar::Null, _) => visitor.visit_unit(),
             Value::Scalar(Scalar::Bool(truth), _) => visitor.visit_bool(*truth),
             Value::Scalar(Scalar::Integer(number), _) => visitor.visit_i64(*number),
@@ -56,45 +86,46 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
             }
             Value::Scalar(Scalar::Float(number), _) => visitor.visit_f64(*number),
             Value::Scalar(Scalar::Text, text) => visitor.visit_str(text),
-            Value::List(items) => visitor.visit_seq(Items(items.iter())),
-            Value::Map(entries) => visitor.visit_map(Entries { rest: entries.iter(), current: None }),
+            Value::List(_) => visitor.visit_seq(self.items()),
+            Value::Map(_) => visitor.visit_map(self.entries(false)?),
         }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &self.value {
-            Value::Scalar(..) => visitor.visit_str(self.text().unwrap_or_default()),
-            _ => Err(self.expected("a string")),
+        match &self.node.value {
+            Value::Scalar(..) => visitor.visit_str(self.node.text().unwrap_or_default()),
+            _ => Err(self.node.expected("a string")),
         }
     }
 
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_string(visitor)
+    }
+
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_null() { visitor.visit_bool(false) } else { self.deserialize_any(visitor) }
+        if self.node.is_null() { visitor.visit_bool(false) } else { self.deserialize_any(visitor) }
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.value {
+        match self.node.value {
             Value::Scalar(Scalar::Integer(_) | Scalar::Float(_), _) => self.deserialize_any(visitor),
-            _ => Err(self.expected("a whole number")),
+            _ => Err(self.node.expected("a whole number")),
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.list().is_none() && !self.is_null() {
-            return Err(self.expected("a list, such as [a, b]"));
+        if self.node.list().is_none() && !self.node.is_null() {
+            return Err(self.node.expected("a list, such as [a, b]"));
         }
-        visitor.visit_seq(Items(self.list().unwrap_or_default().iter()))
+        visitor.visit_seq(self.items())
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if !self.is_map() && !self.is_null() {
-            return Err(self.expected("a map of names and values"));
-        }
-        visitor.visit_map(Entries { rest: self.written_entries().iter(), current: None })
+        visitor.visit_map(self.entries(false)?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -103,7 +134,7 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.deserialize_map(visitor)
+        visitor.visit_map(self.entries(self.drops_null_fields)?)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Error> {
@@ -116,10 +147,10 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.text() {
+        match self.node.text() {
             Some(text) if variants.contains(&text) => visitor.visit_enum(StrDeserializer::new(text)),
-            Some(text) => Err(Error::at(&self.span, unknown_name(name, text, variants))),
-            None => Err(self.expected(&format!("one of {}", variants.join(", ")))),
+            Some(text) => Err(Error::at(&self.node.span, unknown_name(name, text, variants))),
+            None => Err(self.node.expected(&format!("one of {}", variants.join(", ")))),
         }
     }
 
@@ -128,25 +159,30 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i32 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        i8 i16 i32 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
 
-struct Items<'n, 'a>(std::slice::Iter<'n, Node<'a>>);
+struct Items<'n, 'a> {
+    parent: Decoder<'n, 'a>,
+    rest: std::slice::Iter<'n, Node<'a>>,
+}
 
 impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
-        self.0.next().map(|item| seed.deserialize(item).map_err(|error| error.or_at(&item.span))).transpose()
+        self.rest.next().map(|node| Decoder { node, ..self.parent }.decode(seed)).transpose()
     }
 
     fn size_hint(&self) -> Option<usize> {
-        Some(self.0.len())
+        Some(self.rest.len())
     }
 }
 
 struct Entries<'n, 'a> {
+    parent: Decoder<'n, 'a>,
+    skips_nulls: bool,
     rest: std::slice::Iter<'n, Entry<'a>>,
     current: Option<&'n Entry<'a>>,
 }
@@ -155,7 +191,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
     type Error = Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
-        self.current = self.rest.find(|entry| !entry.is_overridden);
+        self.current = self.rest.find(|entry| !(entry.is_overridden || (self.skips_nulls && entry.value.is_null())));
         let key = |entry: &Entry<'_>| {
             seed.deserialize(StrDeserializer::<Error>::new(&entry.key)).map_err(|error| error.or_at(&entry.key_span))
         };
@@ -164,6 +200,6 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
         let entry = self.current.ok_or_else(|| <Error as de::Error>::custom("a value without a key"))?;
-        seed.deserialize(&entry.value).map_err(|error| error.or_at(&entry.value.span))
+        Decoder { node: &entry.value, ..self.parent }.decode(seed)
     }
 }
