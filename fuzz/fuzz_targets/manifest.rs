@@ -1,4 +1,4 @@
-//! The YAML tree, its edits, the reports and the dump splitter, on any file.
+//! The YAML tree, its edits, and the reports, on any file.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -32,7 +32,6 @@ libfuzzer_sys::fuzz_target!(|content: &[u8]| {
     let path = std::env::temp_dir().join(format!("taintgate-fuzz-{}.yaml", std::process::id()));
     std::fs::write(&path, content).unwrap();
     let inputs = Inputs::find(Options { paths: vec![path], ..Options::default() });
-    taintgate::manifest::Dump::new(std::io::Cursor::new(content.to_vec())).for_each(drop);
 
     let (files, report) = mutate(&POLICY, &inputs, true);
     for file in files.iter().filter(|_| report.errors.is_empty()) {

@@ -34,6 +34,9 @@ fn fix<'a>(scanner: &Scanner<'a>, task: &Check, file: &mut Scanned<'a, Checked>)
     let (Some(original), Some(path)) = (file.source.take(), file.input.path.clone()) else {
         return Err(io::Error::other("only files can be rewritten"));
     };
+    if file.input.is_outside {
+        return Err(io::Error::other("a link leads to it from the paths named, but it lies outside them. Name it too"));
+    }
     if !original.is_lossless {
         return Err(io::Error::other(
             "it is not valid UTF-8 or UTF-16, so rewriting it would change other bytes. Save it as UTF-8",

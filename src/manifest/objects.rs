@@ -13,6 +13,7 @@ pub struct Manifest<'d, 'a> {
     pub node: &'d Node<'a>,
     /// From the document's root. Empty unless the object is in a List.
     pub path: FieldPath,
+    pub api_version: &'d str,
     pub group: &'d str,
     pub kind: &'d str,
     /// Set by a kustomization, over what is written.
@@ -22,13 +23,11 @@ pub struct Manifest<'d, 'a> {
 impl<'d, 'a> Manifest<'d, 'a> {
     /// The node as an object, if it says what it is.
     pub(super) fn of(node: &'d Node<'a>, path: FieldPath) -> Option<Self> {
-        Some(Self {
-            node,
-            path,
-            kind: node.text_at(&["kind"])?,
-            group: WorkloadKind::group_of(node.text_at(&["apiVersion"])?),
-            imposed_namespace: None,
-        })
+        Some(Self::typed(node, path, (node.text_at(&["apiVersion"])?, node.text_at(&["kind"])?)))
+    }
+
+    fn typed(node: &'d Node<'a>, path: FieldPath, (api_version, kind): ItemType<'d>) -> Self {
+        Self { node, path, api_version, group: WorkloadKind::group_of(api_version), kind, imposed_namespace: None }
     }
 
     pub fn name(&self) -> &'d str {
@@ -50,51 +49,123 @@ impl<'d, 'a> Manifest<'d, 'a> {
     }
 }
 
+/// What a List says of itself. The items of a `PodList` need not repeat their type.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ListType {
+    pub api_version: Option<String>,
+    pub kind: Option<String>,
+}
+
+impl ListType {
+    /// This, with whatever `root` states in its place.
+    pub fn overridden_by(&self, root: &Node<'_>) -> Self {
+        let stated = |key| root.text_at(&[key]).map(str::to_owned);
+        Self {
+            api_version: stated("apiVersion").or_else(|| self.api_version.clone()),
+            kind: stated("kind").or_else(|| self.kind.clone()),
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.api_version.is_some() && self.kind.is_some()
+    }
+
+    /// The `apiVersion` and `kind` of an item that states none.
+    pub fn of_items(&self) -> Option<ItemType<'_>> {
+        item_type(self.api_version.as_deref()?, self.kind.as_deref()?)
+    }
+}
+
+/// An `apiVersion` and a `kind`.
+pub type ItemType<'d> = (&'d str, &'d str);
+
+fn item_type<'d>(api_version: &'d str, list_kind: &'d str) -> Option<ItemType<'d>> {
+    Some((api_version, list_kind.strip_suffix("List").filter(|kind| !kind.is_empty())?))
+}
+
+pub(super) fn states_its_type(node: &Node<'_>) -> bool {
+    node.text_at(&["apiVersion"]).is_some() && node.text_at(&["kind"]).is_some()
+}
+
+type Found<'d, 'a> = Vec<Result<Manifest<'d, 'a>, Error>>;
+
+const NEEDS_TYPE: &str = "this object needs both \"apiVersion\" and \"kind\"";
+
 /// The document itself or, of a List, its items. None if it is no manifest.
-pub fn manifests<'d, 'a>(document: &'d Node<'a>) -> Vec<Result<Manifest<'d, 'a>, Error>> {
+pub fn manifests<'d, 'a>(document: &'d Node<'a>) -> Found<'d, 'a> {
     let mut found = Vec::new();
-    gather(document, FieldPath::default(), None, &mut found);
+    match Manifest::of(document, FieldPath::default()) {
+        Some(manifest) => gather(manifest, &mut found),
+        None if lacks_its_type(document) => found.push(Err(untyped(document))),
+        None => {}
+    }
     found
 }
 
-fn gather<'d, 'a>(
-    node: &'d Node<'a>,
-    path: FieldPath,
-    list: Option<&Manifest<'d, 'a>>,
-    found: &mut Vec<Result<Manifest<'d, 'a>, Error>>,
-) {
-    // The items of a PodList need not repeat their kind.
-    let inherited = || {
-        list.and_then(|list| {
-            Some(Manifest {
-                node,
-                path: path.clone(),
-                group: list.group,
-                kind: list.kind.strip_suffix("List").filter(|kind| !kind.is_empty())?,
-                imposed_namespace: None,
-            })
-        })
+/// The objects among some items that were cut from a List.
+pub(super) fn in_items<'d, 'a>(frame: &'d Node<'a>, list: &'d ListType) -> Found<'d, 'a> {
+    let mut found = Vec::new();
+    gather_items(frame, &FieldPath::default(), list.of_items(), &mut found);
+    found
+}
+
+/// The same for the last items, which the List's own type may follow.
+pub(super) fn in_end_of_list<'d, 'a>(frame: &'d Node<'a>, head: &'d ListType) -> Found<'d, 'a> {
+    if let Some(earlier) = frame.written_entries().first().filter(|items| items.is_overridden) {
+        return vec![Err(Error::at(&earlier.value.span, "a later \"items\" replaces these: remove one of the two"))];
+    }
+    let api_version = frame.text_at(&["apiVersion"]).or(head.api_version.as_deref());
+    let Some((api_version, kind)) = api_version.zip(frame.text_at(&["kind"]).or(head.kind.as_deref())) else {
+        return if lacks_its_type(frame) { vec![Err(untyped(frame))] } else { Vec::new() };
     };
-    let Some(manifest) = Manifest::of(node, path.clone()).or_else(inherited) else {
-        let is_workload = node
-            .text_at(&["kind"])
-            .is_some_and(|kind| kind == "List" || WORKLOAD_KINDS.iter().any(|known| known.kind == kind));
-        let has_body = node.get("metadata").is_some() && node.get("spec").is_some();
-        if list.is_some()
-            || (is_workload && (has_body || node.get("items").is_some()))
-            || (has_body && node.entries().any(|entry| entry.key.eq_ignore_ascii_case("apiVersion")))
-        {
-            found.push(Err(Error::at(&node.span, "this object needs both \"apiVersion\" and \"kind\"")));
-        }
-        return;
-    };
+    let mut found = Vec::new();
+    gather_items(frame, &FieldPath::default(), item_type(api_version, kind), &mut found);
+    found
+}
+
+/// Whether a document with no `apiVersion` or no `kind` was plainly meant for a cluster.
+fn lacks_its_type(node: &Node<'_>) -> bool {
+    let is_workload = node
+        .text_at(&["kind"])
+        .is_some_and(|kind| kind == "List" || WORKLOAD_KINDS.iter().any(|known| known.kind == kind));
+    let has_body = node.get("metadata").is_some() && node.get("spec").is_some();
+    let items = node.get("items").and_then(Node::list);
+    (is_workload && (has_body || items.is_some()))
+        || (has_body && node.entries().any(|entry| entry.key.eq_ignore_ascii_case("apiVersion")))
+        || items.is_some_and(|items| items.iter().any(|item| item.get("apiVersion").or(item.get("metadata")).is_some()))
+}
+
+fn untyped(node: &Node<'_>) -> Error {
+    match node.get("items").and_then(Node::list).and_then(<[_]>::last) {
+        // kubectl writes a List's kind last.
+        Some(last) => Error::at(
+            &last.span,
+            "the List that ends here needs both \"apiVersion\" and \"kind\". Was the command that wrote it interrupted?",
+        ),
+        None => Error::at(&node.span, NEEDS_TYPE),
+    }
+}
+
+fn gather<'d, 'a>(manifest: Manifest<'d, 'a>, found: &mut Found<'d, 'a>) {
     // kubectl takes anything with `items` for a list.
-    match node.get("items").and_then(Node::list) {
-        Some(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| gather(item, path.clone().key("items").index(index), Some(&manifest), found)),
-        None if TOOL_GROUPS.contains(&manifest.group) || manifest.kind == "List" => {}
-        None => found.push(Ok(manifest)),
+    if manifest.node.get("items").and_then(Node::list).is_some() {
+        gather_items(manifest.node, &manifest.path, item_type(manifest.api_version, manifest.kind), found);
+    } else if !TOOL_GROUPS.contains(&manifest.group) && manifest.kind != "List" {
+        found.push(Ok(manifest));
+    }
+}
+
+fn gather_items<'d, 'a>(
+    list: &'d Node<'a>,
+    path: &FieldPath,
+    implied: Option<ItemType<'d>>,
+    found: &mut Found<'d, 'a>,
+) {
+    for (index, item) in list.get("items").and_then(Node::list).unwrap_or_default().iter().enumerate() {
+        let api_version = item.text_at(&["apiVersion"]).or(implied.map(|(api_version, _)| api_version));
+        match api_version.zip(item.text_at(&["kind"]).or(implied.map(|(_, kind)| kind))) {
+            Some(of_type) => gather(Manifest::typed(item, path.clone().key("items").index(index), of_type), found),
+            None => found.push(Err(Error::at(&item.span, NEEDS_TYPE))),
+        }
     }
 }

@@ -284,6 +284,14 @@ fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value:
 
 /// The parser stumbles after these mistakes rather than on them, and its message does not name them.
 fn likely_cause(text: &str, at: usize) -> &'static str {
+    if text.trim_start().starts_with('{')
+        && serde_json::Deserializer::from_str(text)
+            .into_iter::<IgnoredAny>()
+            .find_map(Result::err)
+            .is_some_and(|error| error.is_eof())
+    {
+        return ". The JSON ends midway. Was the command that wrote it interrupted?";
+    }
     let at = text.floor_char_boundary(at);
     let mut near = text[..at].lines().rev().take(2).chain(text[at..].lines().take(1));
     let cause = |line: &str| match line {

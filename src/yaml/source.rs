@@ -47,11 +47,18 @@ pub struct Source {
     marked_as: Option<&'static Encoding>,
     /// Whether `encode` can give back the same bytes.
     pub is_lossless: bool,
+    /// The offset at which the file's own text starts, and its place in the file.
+    pub(super) origin: (usize, Position),
 }
 
 impl Source {
     pub fn new(name: &str, text: String) -> Self {
-        Self { name: name.to_owned(), text, marked_as: None, is_lossless: true }
+        Self::part(name, text, 0, Position::START)
+    }
+
+    /// A part of a file. The text from `offset` on, which is the start of a line, stands at `position` there.
+    pub fn part(name: &str, text: String, offset: usize, position: Position) -> Self {
+        Self { name: name.to_owned(), text, marked_as: None, is_lossless: true, origin: (offset, position) }
     }
 
     /// Reads up to `max_mib` MiB of UTF-8, or of UTF-16 with a byte order mark. A pipe's `size` is 0.

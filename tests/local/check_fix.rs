@@ -46,3 +46,24 @@ fn leaves_alone_what_is_not_sure() {
     assert_eq!(std::fs::read(folder.path("m.yaml")).unwrap(), latin1);
     folder.pipe(POD, "check --fix -").exits(2).says("name the files");
 }
+
+#[test]
+fn linked_folders_give_each_file_once_and_nothing_outside_is_written() {
+    let (folder, misspelt) = (folder(), format!("{POD}  tolerations: [{{key: gpuu, operator: Exists}}]\n"));
+    let link = |target: &str, name: &str| std::os::unix::fs::symlink(target, folder.path(name)).unwrap();
+    for number in 0..30 {
+        folder.write(&format!("r/{number}/pod.yaml"), &misspelt);
+        (0..30).for_each(|other| link(&format!("../{other}"), &format!("r/{number}/to-{other}")));
+    }
+    link("0/pod.yaml", "r/+again.yaml");
+    let checked = folder.run("check -p policy.yaml r r/1/to-2/pod.yaml ./r/3").exits(1).says("30 objects in 30 files");
+    assert!(!checked.stdout.contains("to-") && !checked.stdout.contains("again"));
+    folder.run("check -p policy.yaml --fix r").ok().says("fixed 1 misspelling in r/29/pod.yaml");
+
+    folder.write("elsewhere/a.yaml", &misspelt).write("b.yaml", &misspelt);
+    link("../elsewhere", "r/out");
+    link("../b.yaml", "r/b.yaml");
+    folder.run("check -p policy.yaml --fix r").exits(2).says("r/out/a.yaml: not fixed").says("lies outside");
+    assert_eq!([folder.read("elsewhere/a.yaml"), folder.read("b.yaml")], [&*misspelt; 2]);
+    folder.run("check -p policy.yaml --fix r elsewhere b.yaml").ok();
+}

@@ -253,9 +253,3 @@ fn skipping_bulky_lists_loses_nothing_beside_them() {
         .exits(2)
         .says(&format!("<stdin>:{line}:"));
 }
-
-#[test]
-fn an_object_in_saved_output_may_not_be_endless() {
-    let first = taintgate::manifest::Dump::new(std::io::repeat(b'a')).next().unwrap();
-    assert!(first.is_err_and(|error| error.to_string().contains("limit of 256 MiB")));
-}

@@ -15,6 +15,7 @@ mod kustomize;
 mod long_stream;
 mod mutate;
 mod policy;
+mod reader;
 mod rules;
 mod serve;
 mod snapshots;
