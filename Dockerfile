@@ -1,5 +1,4 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
-RUN rustup component add llvm-tools
 WORKDIR /src
 COPY . .
 RUN release/build /out

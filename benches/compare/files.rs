@@ -4,9 +4,9 @@ use serde_json::json;
 use taintgate::yaml::to_block;
 
 use crate::inputs::{POOL_LABEL, configure, pool_name};
-use crate::measure::{BUILD_COLUMNS, in_turn, peer_row, scaling_row, seconds, table, timed};
+use crate::measure::{in_turn, peer_row, scaling_row, seconds, table, timed};
 use crate::support::objects::workload;
-use crate::support::{BINARY, CARGO_BINARY, Folder};
+use crate::support::{BINARY, Folder};
 
 /// About 800 bytes. One in 50 has a wildcard and one in 50 a typo.
 fn manifest(number: usize) -> String {
@@ -52,14 +52,13 @@ pub fn run() {
     };
     write_tree(5000);
 
-    table(&format!("check | conftest | {BUILD_COLUMNS}"));
+    table("check | conftest | taintgate | ratio");
     for (case, path, rounds, denials) in
         [("5,000 files", "tree-5000", 11, 200), ("one file", "tree-5000/team-0/app-0.yaml", 21, 1)]
     {
         let commands = [
             ("conftest", "test --no-color -p placement.rego -p ci.rego -d data.json", "FAIL"),
             (BINARY, "check -p policy.yaml", "deny["),
-            (CARGO_BINARY, "check -p policy.yaml", "deny["),
         ];
         let memory = commands.map(|(program, arguments, mark)| {
             let run = timed(&folder, program, &format!("{arguments} {path}"));

@@ -112,12 +112,9 @@ pub fn table(columns: &str) {
     println!("\n| {columns} |\n|{}", "---|".repeat(columns.split('|').count()));
 }
 
-pub const BUILD_COLUMNS: &str = "`release/build` | ratio | `cargo install` | ratio";
-
-/// A row for a peer's cost and that of our two builds.
-pub fn peer_row(case: &str, unit: &str, [peer, released, plain]: [f64; 3]) {
-    let ours = |cost: f64| format!("{cost:.1} {unit} | {:.1}x", peer / cost);
-    println!("| {case} | {peer:.0} {unit} | {} | {} |", ours(released), ours(plain));
+/// A row for a peer's cost, ours, and their ratio.
+pub fn peer_row(case: &str, unit: &str, [peer, ours]: [f64; 2]) {
+    println!("| {case} | {peer:.0} {unit} | {ours:.1} {unit} | {:.1}x |", peer / ours);
 }
 
 /// A row for one job at a usual size and at ten times that.

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::inputs::{captured, configure, peer_reviews, policy, tolerating, with_object};
-use crate::measure::{BUILD_COLUMNS, Target, in_turn, mebibytes, peer_row, table};
+use crate::measure::{Target, in_turn, mebibytes, peer_row, table};
 use crate::support::http::{Client, tls_config};
 use crate::support::objects::{patched, update};
 use crate::support::server::{Process, Server, free_port};
-use crate::support::{CARGO_BINARY, Folder, wait_until};
+use crate::support::{Folder, wait_until};
 
 pub fn target<'a>(server: &'a Server, phase: &str) -> Target<'a> {
     Target { process: &server.process, url: format!("https://127.0.0.1:{}/{phase}", server.port) }
@@ -22,7 +22,6 @@ pub fn beside_opa() {
     let (folder, port) = (Folder::new(), free_port());
     configure(&folder, 300);
     let ours = Server::start(&folder, "--policy policy.yaml");
-    let plain = Server::start_on(&folder, free_port(), folder.command(CARGO_BINARY, "serve --policy policy.yaml"));
     let flags = format!(
         "run -s --skip-version-check -l error --optimize-store-for-read-speed -a 127.0.0.1:{port} --tls-cert-file certs/dev.crt --tls-private-key-file certs/dev.key placement.rego webhook.rego data.json"
     );
@@ -34,7 +33,7 @@ pub fn beside_opa() {
     };
     wait_until("OPA answers", || ask_opa("validate", &peer_reviews()[0].1).is_ok());
 
-    table(&format!("review | OPA | {BUILD_COLUMNS}"));
+    table("review | OPA | taintgate | ratio");
     for (size, review) in peer_reviews() {
         let after = mutated(&ours, &review);
         assert_eq!(
@@ -51,7 +50,6 @@ pub fn beside_opa() {
             let targets = [
                 Target { process: &opa, url: format!("https://127.0.0.1:{port}/v0/data/webhook/{phase}") },
                 target(&ours, phase),
-                target(&plain, phase),
             ];
             let cpu = in_turn(7, |which| targets[which].cpu_per_review(&folder, &body));
             peer_row(&format!("CPU, /{phase}, {size}"), "µs", cpu);
@@ -61,7 +59,7 @@ pub fn beside_opa() {
             }
         }
     }
-    peer_row("peak memory", "MiB", [&opa, &ours.process, &plain.process].map(|process| mebibytes(process, "VmHWM")));
+    peer_row("peak memory", "MiB", [&opa, &ours.process].map(|process| mebibytes(process, "VmHWM")));
 }
 
 pub fn many_pools() {

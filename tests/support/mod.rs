@@ -15,11 +15,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-pub const CARGO_BINARY: &str = env!("CARGO_BIN_EXE_taintgate");
 /// The variable puts another build under test, such as `release/build`'s.
 pub const BINARY: &str = match option_env!("BINARY_UNDER_TEST") {
     Some(path) => path,
-    None => CARGO_BINARY,
+    None => env!("CARGO_BIN_EXE_taintgate"),
 };
 
 pub fn project(path: &str) -> String {
