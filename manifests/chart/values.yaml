@@ -43,6 +43,8 @@ registration:
   # Needs certManager, or existingSecret with caBundle.
   static: false
   caBundle: ""  # PEM
+  # For both webhook configurations, such as AKS's admissions.enforcer/disabled.
+  annotations: {}
 
 monitoring:
   serviceMonitor: false

@@ -57,9 +57,11 @@ impl ClusterSource {
             ));
         }
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let client =
-                connect(&Access::Kubeconfig { file: self.kubeconfig.clone(), context: self.context.clone() }, true)
-                    .await?;
+            let client = connect(
+                &Access::Kubeconfig { file: self.kubeconfig.clone(), context: self.context.clone() },
+                crate::cluster::Purpose::Command,
+            )
+            .await?;
             let namespace =
                 self.namespace.clone().or_else(|| is_for_one_object.then(|| client.default_namespace().to_owned()));
             // A manifest may name any namespace.

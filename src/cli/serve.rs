@@ -104,7 +104,8 @@ pub(super) fn run(args: Args, policy_file: Option<&Path>) -> anyhow::Result<Exit
         has_cluster: cluster.is_some(),
         ..args.installation.policy_source(policy_file)
     };
-    let policy = source.compile(&source.read()?)?;
+    let text = source.read()?;
+    let policy = source.compile(&text)?;
     let endpoint = args.installation.endpoint();
 
     let mut demonstration = None;
@@ -148,9 +149,10 @@ pub(super) fn run(args: Args, policy_file: Option<&Path>) -> anyhow::Result<Exit
         .with_writer(log)
         .init();
     // One thread answers tens of thousands of reviews a second, and spends nothing on waking others.
-    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(2).enable_all().build()?;
+    // Of the blocking threads, large reviews take at most one, so a reload or a name lookup never waits behind them.
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(4).enable_all().build()?;
     let served = runtime.block_on(async {
-        let server = Server::start(settings, policy).await?;
+        let server = Server::start(settings, text, policy).await?;
         if let Some((demonstration, ca)) = demonstration {
             output::print(|out| demonstration.write(out, server.address, &ca))?;
         }

@@ -1,10 +1,12 @@
+//! Making the client through which everything else in this module talks to the API server.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use super::Error;
+use super::watch::SILENCE_LIMIT;
+use super::{Error, kubeconfig};
 
 /// How to find a cluster.
 #[derive(Clone, Debug)]
@@ -15,27 +17,28 @@ pub enum Access {
     Kubeconfig { file: Option<PathBuf>, context: Option<String> },
 }
 
-/// `retries` has the client wait out a busy API server, which a review has no time for.
-pub async fn connect(access: &Access, retries: bool) -> Result<Client, Error> {
-    let failed = |error: &dyn std::error::Error| {
-        Error::Configuration(crate::text::printable(error.to_string().lines().next().unwrap_or_default()).into())
-    };
+/// What the client is for, which decides how long it waits.
+#[derive(Clone, Copy, Debug)]
+pub enum Purpose {
+    /// Waits out a busy API server.
+    Command,
+    /// Never retries, since a review has no time for that, and gives up on a connection that has gone silent.
+    Webhook,
+}
+
+pub async fn connect(access: &Access, purpose: Purpose) -> Result<Client, Error> {
     let mut config = match access {
-        Access::InCluster => Config::incluster().map_err(|error| failed(&error))?,
-        Access::Kubeconfig { file, context } => {
-            match file.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-                Ok(kubeconfig) => {
-                    let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-                    Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| failed(&error))?
-                }
-                Err(error) if file.is_none() && context.is_none() && std::env::var_os("KUBECONFIG").is_none() => {
-                    Config::incluster().map_err(|_| failed(&error))?
-                }
-                Err(error) => return Err(failed(&error)),
-            }
-        }
+        Access::InCluster => Config::incluster().map_err(|error| Error::configuration(&error))?,
+        Access::Kubeconfig { file, context } => kubeconfig::load(file.as_deref(), context.as_deref())?,
     };
     config.connect_timeout = Some(Duration::from_secs(10));
-    config.default_retry = retries;
-    Client::try_from(config).map_err(|error| failed(&error))
+    match purpose {
+        Purpose::Command => config.default_retry = true,
+        Purpose::Webhook => {
+            config.default_retry = false;
+            config.read_timeout = Some(SILENCE_LIMIT);
+            config.reset_reader_on_write = true;
+        }
+    }
+    Client::try_from(config).map_err(|error| Error::configuration(&error))
 }

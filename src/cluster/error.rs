@@ -1,3 +1,5 @@
+//! Failures of the client, put into words.
+
 use crate::text::printable;
 
 /// Why the cluster could not be read or written, in words that say what to do.
@@ -28,12 +30,48 @@ impl Error {
         }
     }
 
+    /// Only the first line is kept: a parser's later lines quote the file, which holds credentials.
+    pub(super) fn configuration(error: &dyn std::error::Error) -> Self {
+        let message = error.to_string();
+        // rustls reports this as a fault of the private key.
+        if message.contains("UnsupportedCertVersion") {
+            return Self::Configuration(
+                "the client certificate is X.509 version 1, which kubectl accepts and taintgate cannot. \
+                 Have it issued again with an extension, such as extendedKeyUsage=clientAuth, or use a token"
+                    .into(),
+            );
+        }
+        Self::Configuration(printable(message.lines().next().unwrap_or_default()).into())
+    }
+
+    /// Names the file or field that a configuration error is about.
+    pub(super) fn within(self, place: &str) -> Self {
+        match self {
+            Self::Configuration(cause) if !cause.contains(place) => {
+                Self::Configuration(format!("{}: {cause}", printable(place)))
+            }
+            other => other,
+        }
+    }
+
     pub(super) fn timed_out(action: impl Into<String>) -> Self {
         Self::Unreachable { action: action.into(), cause: "no answer in time".to_owned() }
     }
 }
 
+/// The innermost error, which is the only one that says what happened.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    printable(&root.to_string()).into()
+    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    let root = chain.last().map_or("", String::as_str);
+    let cause = if root.contains("UnsupportedCertVersion") {
+        "the API server's certificate is X.509 version 1, which kubectl accepts and taintgate cannot"
+    } else if root.contains("CaUsedAsEndEntity") {
+        "the API server presents a CA certificate as its own, which kubectl accepts and taintgate cannot"
+    } else {
+        root
+    };
+    if chain.iter().any(|message| message.starts_with("tunnel error") || message.starts_with("SOCKS error")) {
+        return format!("the proxy that HTTPS_PROXY or the kubeconfig names failed: {}", printable(cause));
+    }
+    printable(cause).into()
 }

@@ -19,6 +19,7 @@ const PLACEMENT_CHANGED: &str = "oldObject == null \
     || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) \
     || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) \
     || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({})";
+const LAST_GATE_REMOVED: &str = "has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)";
 const LABELS_CHANGED: &str = "object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})";
 const TEMPLATE_CHANGED: &str = "oldObject == null \
     || object.?spec.?template.orValue({}) != oldObject.?spec.?template.orValue({}) \
@@ -101,12 +102,17 @@ impl Registration<'_> {
     fn webhooks(&self, configuration: Configuration) -> Vec<Value> {
         let both = ["CREATE", "UPDATE"];
         let rule = |group: &str, resources: &[&str], operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "operations": operations});
+        let any_version = |group: &str, resources: &[&str], operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations});
+        let placement_changed = match configuration {
+            Configuration::Mutating => PLACEMENT_CHANGED.to_owned(),
+            Configuration::Validating => format!("{PLACEMENT_CHANGED} || {LAST_GATE_REMOVED}"),
+        };
         let pods = self.webhook(
             configuration,
             "pods",
             self.fails_closed,
             &[rule("", &["pods"], &both)],
-            &[("placement-changed", PLACEMENT_CHANGED)],
+            &[("placement-changed", &placement_changed)],
         );
         if configuration == Configuration::Mutating {
             return vec![pods];
@@ -116,7 +122,7 @@ impl Registration<'_> {
             rule(group, &kinds.map(|kind| kind.resource).collect::<Vec<_>>(), &both)
         });
         // Database operators fail over by relabelling pods. That must work while taintgate is down, and a label grants nothing.
-        let placement_kept = format!("!({PLACEMENT_CHANGED})");
+        let placement_kept = format!("!({placement_changed})");
         let relabelled = [("labels-changed", LABELS_CHANGED), ("placement-kept", &placement_kept)];
         vec![
             pods,
@@ -134,6 +140,14 @@ impl Registration<'_> {
                 false,
                 &[rule("", &["nodes"], &both)],
                 &[("taints-changed", TAINTS_CHANGED)],
+            ),
+            self.webhook(configuration, "nodepools", false, &[any_version("karpenter.sh", &["nodepools"], &both)], &[]),
+            self.webhook(
+                configuration,
+                "claims",
+                false,
+                &[any_version("resource.k8s.io", &["resourceclaims", "resourceclaimtemplates"], &["CREATE"])],
+                &[],
             ),
         ]
     }
@@ -158,8 +172,10 @@ impl Registration<'_> {
             "clientConfig": self.endpoint.client_config(if is_mutating { "/mutate" } else { "/validate" }),
             "namespaceSelector": {"matchExpressions": [{"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": self.ignored_namespaces}]},
             "rules": rules,
-            "matchConditions": conditions,
         });
+        if !conditions.is_empty() {
+            webhook["matchConditions"] = conditions.into();
+        }
         if is_mutating {
             webhook["reinvocationPolicy"] = json!("IfNeeded");
         }
@@ -168,7 +184,10 @@ impl Registration<'_> {
 }
 
 fn set_ca_bundle(webhooks: &mut [Value], certificates: &[String]) {
-    for webhook in webhooks.iter_mut().filter(|_| !certificates.is_empty()) {
+    if certificates.is_empty() {
+        return;
+    }
+    for webhook in webhooks {
         webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(certificates.concat()));
     }
 }

@@ -15,6 +15,11 @@ use super::Error;
 const FIELD_MANAGER: &str = "taintgate";
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
+/// The API server is asked to end each watch after this many seconds, so a healthy connection is never silent for longer.
+const WATCH_SECONDS: u32 = 18;
+/// A connection that is silent for this long has failed. It is less than the five seconds past the end of a watch
+/// after which kube would reconnect without a word.
+pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Watches for ever, reporting `None` on each failure. It then lists afresh, because only the end of
@@ -23,6 +28,7 @@ pub(super) async fn watch<K>(api: Api<K>, config: watcher::Config, what: &str, m
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    let config = config.timeout(WATCH_SECONDS);
     let mut delay = FIRST_RETRY;
     loop {
         let started = std::time::Instant::now();
@@ -51,6 +57,7 @@ pub enum Seen<K> {
 }
 
 /// One named object, kept current. RBAC can grant this for just that name.
+#[derive(Clone)]
 pub struct Followed<K> {
     api: Api<K>,
     name: String,
@@ -89,27 +96,36 @@ where
         self.latest.has_changed().is_ok_and(|has_changed| has_changed).then(|| self.latest.borrow_and_update().clone())
     }
 
-    /// Replaces the version that the object was read at. `Ok(false)` means that someone else wrote first.
-    pub async fn replace(&self, object: &K) -> Result<bool, Error> {
+    /// Replaces the version that the object was read at. `Ok(None)` means that someone else wrote first.
+    pub async fn replace(&self, object: &K) -> Result<Option<K>, Error> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
         self.write(self.api.replace(&self.name, &params, object)).await
     }
 
-    /// Makes sure that the object exists. RBAC can limit an apply to one name, which it cannot do for a POST.
-    pub async fn create_empty(&self) -> Result<bool, Error>
-    where
-        K: Default,
-    {
-        let mut object = K::default();
+    /// Creates or updates the object. RBAC can limit an apply to one name, which it cannot do for a POST.
+    pub async fn apply(&self, mut object: K) -> Result<Option<K>, Error> {
         object.meta_mut().name = Some(self.name.clone());
-        self.write(self.api.patch(&self.name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(object))).await
+        self.write(self.api.patch(&self.name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object))).await
     }
 
-    async fn write(&self, request: impl Future<Output = kube::Result<K>>) -> Result<bool, Error> {
+    /// Gives up the ownership of the fields that taintgate wrote. A server-side apply, such as Helm's when it
+    /// takes over the registration, is refused if it changes a field that another writer owns.
+    pub async fn disown(&self, mut object: K) -> Result<(), Error> {
+        let owners = object.meta_mut().managed_fields.get_or_insert_default();
+        let count = owners.len();
+        owners.retain(|owner| owner.manager.as_deref() != Some(FIELD_MANAGER));
+        // The API server takes an empty list to mean "as before".
+        if owners.len() < count && !owners.is_empty() {
+            self.replace(&object).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&self, request: impl Future<Output = kube::Result<K>>) -> Result<Option<K>, Error> {
         let action = || format!("write {}", self.what);
         match tokio::time::timeout(WRITE_TIMEOUT, request).await.map_err(|_| Error::timed_out(action()))? {
-            Ok(_) => Ok(true),
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+            Ok(written) => Ok(Some(written)),
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
             Err(error) => Err(Error::during(action(), &error)),
         }
     }

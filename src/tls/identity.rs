@@ -1,3 +1,5 @@
+//! A certificate with its key, the checks that it must pass, and the TLS settings that serve it.
+
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -55,16 +57,12 @@ impl Identity {
         if authorities.is_empty() || authorities.contains(self.key.end_entity_cert()?) {
             return Ok(());
         }
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(authorities);
-        let algorithms = provider().signature_verification_algorithms.all;
-        match verify_server_cert_signed_by_trust_anchor(
-            &certificate,
-            &roots,
-            &self.key.cert[1..],
-            UnixTime::now(),
-            algorithms,
-        ) {
+        // rustls stops at its first objection, which may hide that the issuer is unknown.
+        let subjects: Vec<_> = authorities.into_iter().filter_map(Summary::of_der).map(|ca| ca.subject).collect();
+        if !self.key.cert.iter().cloned().filter_map(Summary::of_der).any(|link| subjects.contains(&link.issuer)) {
+            return Err(Error::Refused(CertificateError::UnknownIssuer.into()));
+        }
+        match self.verify(ca_bundle, OffsetDateTime::now_utc()) {
             // Other objections may be ones that Go does not share.
             Err(
                 error @ rustls::Error::InvalidCertificate(
@@ -73,6 +71,19 @@ impl Identity {
             ) => Err(Error::Refused(error)),
             _ => Ok(()),
         }
+    }
+
+    /// Whether the chain leads to one of these CAs at that time, by rustls' strict rules.
+    pub fn verify(&self, ca_bundle: &[String], now: OffsetDateTime) -> Result<(), rustls::Error> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(ca_bundle.iter().flat_map(|ca| CertificateDer::from_pem_slice(ca.as_bytes())));
+        verify_server_cert_signed_by_trust_anchor(
+            &ParsedCertificate::try_from(self.key.end_entity_cert()?)?,
+            &roots,
+            &self.key.cert[1..],
+            UnixTime::since_unix_epoch((now - OffsetDateTime::UNIX_EPOCH).unsigned_abs()),
+            provider().signature_verification_algorithms.all,
+        )
     }
 }
 

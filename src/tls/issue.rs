@@ -67,7 +67,10 @@ pub(super) struct Summary {
 
 impl Summary {
     pub fn of(pem: &[u8]) -> Option<Self> {
-        let der = CertificateDer::from_pem_slice(pem).ok()?;
+        Self::of_der(CertificateDer::from_pem_slice(pem).ok()?)
+    }
+
+    pub fn of_der(der: CertificateDer<'static>) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(&der).ok()?;
         let (subject, issuer) = (parsed.subject().as_raw().to_vec(), parsed.issuer().as_raw().to_vec());
         let (expires, public_key) =

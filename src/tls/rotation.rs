@@ -76,13 +76,20 @@ impl Rotation {
         Ok(Material { certificate, key, ..material })
     }
 
+    /// Whether a client that trusts the material's CAs would accept its certificate.
+    pub fn is_fit_to_serve(&self, material: &Material, now: OffsetDateTime) -> bool {
+        let authorities = split_bundle(material.ca_bundle.as_bytes());
+        material.identity().is_ok_and(|identity| identity.expires > now && identity.verify(&authorities, now).is_ok())
+            && Summary::of(material.certificate.as_bytes()).is_some_and(|summary| summary.covers(&self.names))
+    }
+
     /// What the Secret should become, if it should change. `has_settled` says that it has been
     /// unchanged, and its bundle registered, for [`Self::settling_time`].
     pub fn next(&self, material: &Material, now: OffsetDateTime, has_settled: bool) -> Result<Option<Material>, Error> {
         let summary = |pem: &str| Summary::of(pem.as_bytes()).ok_or(Error::NoCertificate("the Secret"));
         let (ca, certificate) = (summary(&material.ca_bundle)?, summary(&material.certificate)?);
         let is_due = |summary: &Summary, validity: Duration| summary.expires - now < validity / 3;
-        let is_failing = certificate.expires <= now || !certificate.covers(&self.names);
+        let is_failing = !self.is_fit_to_serve(material, now);
         let is_from_newest_ca = certificate.issuer == ca.subject;
         let next = if ca.expires <= now {
             self.first(now)?
@@ -149,6 +156,20 @@ mod tests {
         let overlapping = rotation.with_new_ca(rotation.first(now).unwrap(), now).unwrap();
         assert!(rotation.next(&overlapping, now, false).unwrap().is_none());
         assert_ne!(rotation.next(&overlapping, now, true).unwrap().unwrap().certificate, overlapping.certificate);
+    }
+
+    #[test]
+    fn replaces_at_once_a_certificate_from_another_ca() {
+        let (rotation, now) = (rotation("a.svc"), OffsetDateTime::now_utc());
+        let [ours, theirs] = [(); 2].map(|()| rotation.first(now).unwrap());
+        let self_signed = (theirs.ca_bundle, theirs.ca_key);
+        for (certificate, key) in [(theirs.certificate, theirs.key), self_signed] {
+            let mixed = Material { certificate, key, ..ours.clone() };
+            assert!(!rotation.is_fit_to_serve(&mixed, now));
+            assert!(mixed.identity().unwrap().check(None, std::slice::from_ref(&ours.ca_bundle)).is_err());
+            let healed = rotation.next(&mixed, now, false).unwrap().unwrap();
+            assert!(rotation.is_fit_to_serve(&healed, now) && healed.ca_bundle == ours.ca_bundle);
+        }
     }
 
     #[test]

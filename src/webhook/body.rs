@@ -1,11 +1,12 @@
 //! Reading request bodies within a fixed amount of memory.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 const KIB: usize = 1 << 10;
@@ -28,15 +29,15 @@ pub(super) enum BodyError {
     Broken(#[from] hyper::Error),
 }
 
-pub(super) struct BodyBudget([Semaphore; CLASSES.len()]);
+pub(super) struct BodyBudget([Arc<Semaphore>; CLASSES.len()]);
 
 /// A body, and the share of the budget that it holds.
-pub(super) struct Admitted<'a> {
+pub(super) struct Admitted {
     pub bytes: Bytes,
-    _share: SemaphorePermit<'a>,
+    _share: OwnedSemaphorePermit,
 }
 
-impl Admitted<'_> {
+impl Admitted {
     /// Whether deciding it could hold up other reviews.
     pub fn is_large(&self) -> bool {
         self.bytes.len() > CLASSES[0].0
@@ -45,10 +46,10 @@ impl Admitted<'_> {
 
 impl BodyBudget {
     pub fn new() -> Self {
-        Self(CLASSES.map(|(_, shared)| Semaphore::new(shared)))
+        Self(CLASSES.map(|(_, shared)| Arc::new(Semaphore::new(shared))))
     }
 
-    pub async fn read(&self, mut body: Incoming) -> Result<Admitted<'_>, BodyError> {
+    pub async fn read(&self, mut body: Incoming) -> Result<Admitted, BodyError> {
         let read = async {
             let read = self.collect(&mut body).await;
             if matches!(read, Err(BodyError::Busy)) {
@@ -61,7 +62,7 @@ impl BodyBudget {
     }
 
     /// Bytes are charged as they arrive, so that a client cannot hold memory by only announcing them.
-    async fn collect(&self, body: &mut Incoming) -> Result<Admitted<'_>, BodyError> {
+    async fn collect(&self, body: &mut Incoming) -> Result<Admitted, BodyError> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut class = class_of(declared.unwrap_or(0))?;
         let (mut share, mut bytes) = (self.charge(class, 0)?, Vec::new());
@@ -87,8 +88,8 @@ impl BodyBudget {
         Ok(Admitted { bytes: bytes.into(), _share: share })
     }
 
-    fn charge(&self, class: usize, length: usize) -> Result<SemaphorePermit<'_>, BodyError> {
-        self.0[class].try_acquire_many(length as u32).map_err(|_| BodyError::Busy)
+    fn charge(&self, class: usize, length: usize) -> Result<OwnedSemaphorePermit, BodyError> {
+        self.0[class].clone().try_acquire_many_owned(length as u32).map_err(|_| BodyError::Busy)
     }
 }
 

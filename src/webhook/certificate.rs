@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use time::OffsetDateTime;
 
@@ -39,6 +40,14 @@ pub(super) struct Certificates {
     registered_host: Option<String>,
     source: CertificateSource,
     secret: Option<Followed<Secret>>,
+    /// What marks the Secret as part of a release, for when it must be made again.
+    marks: Option<ObjectMeta>,
+    /// Has the same marks, for a replica that never saw the Secret.
+    config_map: Option<Followed<ConfigMap>>,
+    /// The CAs that the API server was last seen to trust.
+    trusted: Vec<String>,
+    /// A certificate to serve once the API server trusts its CA.
+    awaiting_trust: Option<Identity>,
     /// The CAs that the API server must trust for this replica's sake.
     pub ca_bundle: Vec<String>,
     /// The bytes of the files that were last tried.
@@ -57,6 +66,7 @@ impl Certificates {
         registered_host: Option<String>,
         app: &App,
         client: Option<&Client>,
+        config_map: Option<Followed<ConfigMap>>,
     ) -> Result<Self, tls::Error> {
         let secret = match (&source, client) {
             (CertificateSource::Secret { namespace, name, .. }, Some(client)) => {
@@ -71,6 +81,10 @@ impl Certificates {
             registered_host,
             source,
             secret,
+            marks: None,
+            config_map,
+            trusted: Vec::new(),
+            awaiting_trust: None,
             ca_bundle: Vec::new(),
             files: None,
             material: None,
@@ -83,19 +97,24 @@ impl Certificates {
 
     /// Takes up any change. `is_trusted` says that the API server has the current CAs.
     pub async fn refresh(&mut self, app: &App, is_trusted: bool) {
-        if !is_trusted {
+        if is_trusted {
+            self.trusted.clone_from(&self.ca_bundle);
+            if let Some(identity) = self.awaiting_trust.take() {
+                serve_with(app, identity);
+            }
+        } else {
             self.settled_since = Instant::now();
         }
         let refreshed = match self.reload_files(app) {
-            Ok(()) => self.tend_secret(app).await,
+            Ok(()) => self.maintain_secret(app).await,
             Err(error) => Err(error.into()),
         };
         let error = refreshed.err().map(|error| error.to_string());
         if error != self.last_error {
             app.admission.metrics.record_reload(Reloadable::Certificate, error.is_none());
-            error
-                .iter()
-                .for_each(|error| tracing::error!(error, "certificate not renewed; the last good one stays in use"));
+            if let Some(error) = &error {
+                tracing::error!(error, "certificate not renewed; the last good one stays in use");
+            }
             self.last_error = error;
         }
     }
@@ -123,22 +142,42 @@ impl Certificates {
         Ok(())
     }
 
-    async fn tend_secret(&mut self, app: &App) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    async fn maintain_secret(&mut self, app: &App) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let (CertificateSource::Secret { name, rotation, .. }, Some(followed)) = (&self.source, &self.secret) else {
             return Ok(());
         };
         let mut secret = match followed.latest() {
             Seen::NotYet => return Ok(()),
-            Seen::Absent => return Ok(followed.create_empty().await.map(drop)?),
+            Seen::Absent => {
+                let metadata = match (&self.marks, self.config_map.as_ref().map(Followed::latest)) {
+                    (Some(marks), _) => marks.clone(),
+                    (None, Some(Seen::NotYet)) => return Ok(()),
+                    (None, Some(Seen::Present(config_map))) => ownership_marks(&config_map.metadata),
+                    (None, Some(Seen::Absent) | None) => ObjectMeta::default(),
+                };
+                followed.apply(Secret { metadata, ..Secret::default() }).await?;
+                return Ok(());
+            }
             Seen::Present(secret) => secret,
         };
+        self.marks = Some(ownership_marks(&secret.metadata));
+        let now = OffsetDateTime::now_utc();
         let stored = Material::from_data(|key| Some(&secret.data.as_ref()?.get(key)?.0));
-        if let Some(material) = stored.as_ref().filter(|_| stored != self.material) {
-            serve_with(app, material.identity()?);
+        if let Some(material) = &stored
+            && stored != self.material
+            && rotation.is_fit_to_serve(material, now)
+        {
+            let identity = material.identity()?;
+            // Someone may have replaced the CA and the certificate in one step, which the API server has yet to learn.
+            if app.identity.is_set() && identity.verify(&self.trusted, now).is_err() {
+                self.awaiting_trust = Some(identity);
+            } else {
+                self.awaiting_trust = None;
+                serve_with(app, identity);
+            }
             self.ca_bundle = split_bundle(material.ca_bundle.as_bytes());
             (self.material, self.settled_since) = (stored.clone(), Instant::now());
         }
-        let now = OffsetDateTime::now_utc();
         let next = match (stored, self.material.clone()) {
             (Some(material), _) => {
                 rotation.next(&material, now, self.settled_since.elapsed() >= rotation.settling_time())?
@@ -153,12 +192,19 @@ impl Certificates {
                 .get_or_insert_default()
                 .extend(next.to_data().into_iter().map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))));
             // Of replicas that race, one write wins, and all of them serve what the watch then delivers.
-            if followed.replace(&secret).await? {
+            if followed.replace(&secret).await?.is_some() {
                 tracing::info!(secret = name, "certificate Secret written");
             }
         }
         Ok(())
     }
+}
+
+/// The labels, and the annotations by which Helm knows its objects. Without them it would not delete the Secret.
+fn ownership_marks(metadata: &ObjectMeta) -> ObjectMeta {
+    let mut annotations = metadata.annotations.clone().unwrap_or_default();
+    annotations.retain(|key, _| key.starts_with("meta.helm.sh/"));
+    ObjectMeta { labels: metadata.labels.clone(), annotations: Some(annotations), ..ObjectMeta::default() }
 }
 
 fn serve_with(app: &App, identity: Identity) {

@@ -25,11 +25,12 @@ pub(super) enum Outcome {
     Denied,
     BadRequest,
     Shed,
+    Abandoned,
     Error,
 }
 
 impl Outcome {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Allowed,
         Self::Patched,
         Self::Warned,
@@ -38,6 +39,7 @@ impl Outcome {
         Self::Denied,
         Self::BadRequest,
         Self::Shed,
+        Self::Abandoned,
         Self::Error,
     ];
 
@@ -51,6 +53,7 @@ impl Outcome {
             Self::Denied => "denied",
             Self::BadRequest => "bad_request",
             Self::Shed => "shed",
+            Self::Abandoned => "abandoned",
             Self::Error => "error",
         }
     }

@@ -10,6 +10,7 @@ mod metrics;
 mod policy_source;
 mod refusals;
 mod registrar;
+mod reload;
 mod review;
 mod routes;
 mod server;

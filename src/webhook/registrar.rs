@@ -120,8 +120,14 @@ impl Tended {
             (false, false) => State::Registered,
         };
         // Adding a CA harms nobody, and must come before this replica is ready.
-        if !(needs_webhooks || state == State::Untrusted || (has_waited && may_write)) || Instant::now() < self.retry_at
-        {
+        if Instant::now() < self.retry_at {
+            return state;
+        }
+        if !(needs_webhooks || state == State::Untrusted || (has_waited && may_write)) {
+            if let Err(error) = self.followed.disown(stored.0).await {
+                tracing::error!(%error, "registration failed");
+                self.retry_at = Instant::now() + RETRY_DELAY;
+            }
             return state;
         }
 
@@ -132,14 +138,16 @@ impl Tended {
         trusted.retain(|ca| !ca_bundle.contains(ca) && (ca_bundle.is_empty() || !has_waited));
         stored.set_ca_bundle(&[ca_bundle, &trusted].concat());
         match self.followed.replace(&stored.0).await {
-            Ok(true) => {
+            Ok(Some(written)) => {
+                // A failure is reported when the next round tries again.
+                let _ = self.followed.disown(written).await;
                 tracing::info!(kind, "webhook configuration written");
                 self.differs_since = None;
                 if needs_webhooks {
                     self.settled = Some(fingerprint);
                 }
             }
-            Ok(false) => {}
+            Ok(None) => {}
             Err(error) => {
                 tracing::error!(%error, "registration failed");
                 self.retry_at = Instant::now() + RETRY_DELAY;

@@ -17,8 +17,8 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::body::{BodyBudget, BodyError};
-use super::metrics::Outcome;
+use super::body::{Admitted, BodyBudget, BodyError};
+use super::metrics::{Metrics, Outcome};
 use super::{Admission, Phase, Rejection};
 use crate::cluster::Cache;
 use crate::text::printable;
@@ -30,13 +30,13 @@ pub(super) struct App {
     pub identity: Arc<CurrentIdentity>,
     /// Cancelled by SIGTERM, some time before serving ends.
     pub stopping: CancellationToken,
-    /// Set until the ConfigMap has been read, which may change the mode.
+    /// Set until the ConfigMap has told the mode.
     pub awaits_policy: AtomicBool,
     /// Set until no registration would have the API server call this replica without trusting it.
     pub awaits_trust: AtomicBool,
     budget: BodyBudget,
     /// Large reviews are decided one at a time, beside the thread that serves the rest.
-    side_thread: Semaphore,
+    side_thread: Arc<Semaphore>,
 }
 
 impl App {
@@ -48,7 +48,7 @@ impl App {
             awaits_policy: false.into(),
             awaits_trust: false.into(),
             budget: BodyBudget::new(),
-            side_thread: Semaphore::new(1),
+            side_thread: Arc::new(Semaphore::new(1)),
         }
     }
 
@@ -59,7 +59,7 @@ impl App {
         } else if !self.identity.is_set() {
             Some("waiting for a certificate")
         } else if self.awaits_policy.load(Ordering::Relaxed) {
-            Some("reading the policy's ConfigMap")
+            Some("waiting for the policy's ConfigMap to tell the mode")
         } else if self.awaits_trust.load(Ordering::Relaxed) {
             Some("adding the CA to the webhook configurations")
         } else {
@@ -105,25 +105,52 @@ impl Routes {
 
 async fn review(app: Arc<App>, phase: Phase, body: Incoming) -> Response {
     let started = Instant::now();
+    let unanswered = Unanswered { metrics: &app.admission.metrics, phase };
     let response = match app.budget.read(body).await {
-        Ok(body) if body.is_large() => {
-            let _turn = app.side_thread.acquire().await;
-            let (app, bytes, runtime) = (app.clone(), body.bytes.clone(), tokio::runtime::Handle::current());
-            let answer =
-                tokio::task::spawn_blocking(move || runtime.block_on(app.admission.review(phase, &bytes))).await;
-            respond(answer.unwrap_or_else(|failure| Err(Rejection::Unavailable(failure.to_string()))))
+        Ok(_) if app.awaits_policy.load(Ordering::Relaxed) => {
+            app.admission.metrics.count_review(phase, Outcome::Error);
+            respond(Err(Rejection::Unavailable("this replica does not know its mode yet".into())))
         }
+        Ok(body) if body.is_large() => respond(review_aside(app.clone(), phase, body).await),
         Ok(body) => respond(app.admission.review(phase, &body.bytes).await),
         Err(error) => {
-            app.admission.metrics.count_review(
-                phase,
-                if matches!(error, BodyError::Busy) { Outcome::Shed } else { Outcome::BadRequest },
-            );
+            let outcome = match error {
+                BodyError::Busy => Outcome::Shed,
+                BodyError::Broken(_) => Outcome::Abandoned,
+                BodyError::TooLarge | BodyError::TooSlow => Outcome::BadRequest,
+            };
+            app.admission.metrics.count_review(phase, outcome);
             refuse_body(&error)
         }
     };
+    std::mem::forget(unanswered);
     app.admission.metrics.observe(phase, started.elapsed());
     response
+}
+
+/// Counts a review whose caller hung up, which hyper signals by dropping the future that answers it.
+struct Unanswered<'a> {
+    metrics: &'a Metrics,
+    phase: Phase,
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.metrics.count_review(self.phase, Outcome::Abandoned);
+    }
+}
+
+/// Decides a large review on another thread. One that is abandoned while it waits for its turn is never started.
+/// One that has started cannot be stopped, so it keeps the turn and its share of the memory until it ends.
+async fn review_aside(app: Arc<App>, phase: Phase, body: Admitted) -> Result<Vec<u8>, Rejection> {
+    let turn = app.side_thread.clone().acquire_owned().await;
+    let runtime = tokio::runtime::Handle::current();
+    let decide = move || {
+        let answer = runtime.block_on(app.admission.review(phase, &body.bytes));
+        drop((body, turn));
+        answer
+    };
+    tokio::task::spawn_blocking(decide).await.unwrap_or_else(|failure| Err(Rejection::Unavailable(failure.to_string())))
 }
 
 fn respond(answer: Result<Vec<u8>, Rejection>) -> Response {

@@ -16,10 +16,11 @@ use super::connections::Connections;
 use super::listener::Listener;
 use super::registrar::Registrar;
 use super::routes::{App, Routes};
-use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource};
-use crate::cluster::{self, Access, Cache, Endpoint};
+use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource, reload};
+use crate::cluster::{self, Access, Cache, Endpoint, Purpose};
 use crate::policy::Policy;
 use crate::tls;
+use crate::yaml::Source;
 
 pub struct Settings {
     pub listen: SocketAddr,
@@ -55,21 +56,29 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(settings: Settings, policy: Policy) -> Result<Self, StartError> {
+    /// `policy` is what `source`, the first reading of the policy's file, compiled to.
+    pub async fn start(settings: Settings, source: Source, policy: Policy) -> Result<Self, StartError> {
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (socket, admin_socket) =
             (bind(settings.listen, "--listen")?, bind(settings.admin_listen, "--admin-listen")?);
         let (address, admin_address) = (socket.local_addr()?, admin_socket.local_addr()?);
         let client = match &settings.cluster {
-            Some(access) => Some(cluster::connect(access, false).await?),
+            Some(access) => Some(cluster::connect(access, Purpose::Webhook).await?),
             None => None,
         };
         let app = Arc::new(App::new(Admission::new(policy, client.as_ref().map(Cache::start))));
         app.awaits_policy.store(settings.policy.config_map.is_some(), Ordering::Relaxed);
         app.awaits_trust.store(settings.register.is_some(), Ordering::Relaxed);
         let registered_host = settings.register.as_ref().map(|(_, endpoint)| endpoint.host());
-        let certificates =
-            Certificates::start(settings.certificate, settings.client_ca, registered_host, &app, client.as_ref())?;
+        let config_map = client.as_ref().and_then(|client| settings.policy.watch_config_map(client));
+        let certificates = Certificates::start(
+            settings.certificate,
+            settings.client_ca,
+            registered_host,
+            &app,
+            client.as_ref(),
+            config_map.clone(),
+        )?;
         let registrar = client
             .as_ref()
             .zip(settings.register)
@@ -94,7 +103,7 @@ impl Server {
         tracing::info!(listen = %address, admin_listen = %admin_address, mode = policy.mode.as_str(), policy = policy.hash, pools = policy.pools.len(), version = env!("CARGO_PKG_VERSION"), "serving");
         tokio::spawn(webhook.clone().run(socket));
         tokio::spawn(admin.run(admin_socket));
-        tokio::spawn(settings.policy.follow(app.clone(), client));
+        tokio::spawn(reload::follow(settings.policy, source, config_map, app.clone()));
         tokio::spawn(maintain(app, certificates, registrar));
         Ok(Self { address, webhook, terminate, interrupt, shutdown_delay: settings.shutdown_delay })
     }

@@ -33,6 +33,7 @@ fn renders_the_same_twice_and_refuses_bad_values() {
     );
     assert_eq!(of_kind(&rendered, "ServiceMonitor")[0]["metadata"]["labels"]["release"], "prom");
     template(&folder, "--set mode=enforcing").exits(1).says("mode");
+    template(folder.write("tag.yaml", "image: {tag: 1.10}"), "-f tag.yaml").exits(1).says("put image.tag in quotes");
     template(&folder, "--set replcas=3").exits(1).says("replcas");
     template(&folder, "--set registration.static=true").exits(1).says("registration.static needs");
 }

@@ -17,7 +17,7 @@ pub struct Cluster {
     _etcd: Process,
     pub folder: Folder,
     api_flags: String,
-    port: u16,
+    pub port: u16,
     token: String,
 }
 

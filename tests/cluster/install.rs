@@ -204,7 +204,7 @@ fn the_plain_manifests_install_and_survive_a_second_apply() {
     };
     let before = state();
     cluster.apply(&list(&objects)).ok();
-    assert_eq!((before[1].1, state()), (4, before));
+    assert_eq!((before[1].1, state()), (6, before));
 }
 
 #[test]
@@ -242,4 +242,99 @@ fn a_replica_is_ready_only_with_its_mode_read_and_its_ca_trusted() {
             .unwrap();
         assert_eq!(taintgate::tls::split_bundle(&bundle).len(), 2);
     }
+}
+
+#[test]
+fn a_replica_never_guesses_its_mode_and_a_broken_policy_does_not_hold_one_back() {
+    let (release, _) = Release::install(Cluster::api_only(""), "");
+    let cluster = &release.cluster;
+    let set =
+        |data: Value| cluster.api("PATCH", "/api/v1/namespaces/taintgate/configmaps/taintgate", &json!({"data": data}));
+    let has_mode = |server: &Server, mode: &str| server.metrics().contains(&format!("mode=\"{mode}\""));
+    release.sync_volume("a");
+    cluster.kubectl("delete configmap taintgate -n taintgate").ok();
+    let mut replica = release.spawn_replica("a");
+    wait_until("the ConfigMap is missed", || replica.log().contains("it does not exist"));
+    cluster
+        .kubectl("create configmap taintgate -n taintgate --from-literal mode=Audit --from-file a/policy/policy.yaml")
+        .ok();
+    wait_until("the mode is refused", || replica.log().contains("use enforce, warn, audit or nothing"));
+    set(json!({"mode": "", "policy.yaml": policy_text("mode: audit\npoools: []")}));
+    wait_until("the policy is refused", || replica.log().contains("poools"));
+    assert!(!replica.is_ready() && release.configuration("validating")["webhooks"].is_null());
+
+    set(json!({"mode": "enforce"}));
+    replica.wait_until_ready();
+    assert!(has_mode(&replica, "enforce"));
+    set(json!({"mode": "audit"}));
+    wait_until("the mode reaches the last good policy", || has_mode(&replica, "audit"));
+    let failures = || replica.metric("taintgate_reload_failures_total");
+    let before = failures();
+    set(json!({"mode": ""}));
+    wait_until("the change is refused", || failures() > before);
+    assert!(has_mode(&replica, "audit") && replica.metric("taintgate_reload_failing") == 1.0);
+}
+
+/// Marks scheduled pods ready and removes deleted ones, as kubelets would. Returns the images of the ready pods.
+fn act_as_kubelet(cluster: &Cluster) -> Vec<String> {
+    let mut images = Vec::new();
+    for pod in cluster.pods().iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
+        let path = format!("/api/v1/namespaces/taintgate/pods/{}", pod["metadata"]["name"].as_str().unwrap());
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            cluster.api("DELETE", &format!("{path}?gracePeriodSeconds=0"), &Value::Null);
+        } else if pod["status"]["phase"] == "Running" {
+            images.push(pod["spec"]["containers"][0]["image"].as_str().unwrap().to_owned());
+        } else {
+            let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+            cluster.api(
+                "PATCH",
+                &format!("{path}/status"),
+                &json!({"status": {"phase": "Running", "conditions": [ready]}}),
+            );
+        }
+    }
+    images
+}
+
+#[test]
+fn survives_a_foreign_certificate_a_full_host_network_and_the_switch_to_static() {
+    let flags = "--set-file policy=policy.yaml --set hostNetwork=true,port=9443,adminPort=9080,image.tag=1";
+    let (release, _) = Release::install(Cluster::start(), flags);
+    let cluster = &release.cluster;
+    cluster.add_nodes(&[("one", ""), ("two", "")]);
+    wait_until("both pods run", || act_as_kubelet(cluster) == ["taintgate:1"; 2]);
+    cluster.folder.write("tag.yaml", "image: {tag: 20270104}");
+    release.helm("upgrade taintgate chart --reuse-values -f tag.yaml").ok();
+    wait_until("both pods are replaced", || act_as_kubelet(cluster) == ["taintgate:20270104"; 2]);
+
+    // The first replica never sees the chart's Secret, and the second deletion is of one that it made.
+    cluster.kubectl("delete secret taintgate -n taintgate").ok();
+    let replica = release.start_replica("a");
+    release.wait_until_enforcing();
+    cluster.kubectl("delete secret taintgate -n taintgate").ok();
+    wait_until("the Secret is made again", || release.secret("tls.crt").is_string());
+    let metadata = cluster.get("secret taintgate -n taintgate")["metadata"].take();
+    assert_eq!(
+        [&metadata["labels"]["app.kubernetes.io/managed-by"], &metadata["annotations"]["meta.helm.sh/release-name"]],
+        ["Helm", "taintgate"]
+    );
+
+    let foreign = rcgen::generate_simple_self_signed(["taintgate.taintgate.svc".to_owned()]).unwrap();
+    let [certificate, key] = [foreign.cert.pem(), foreign.signing_key.serialize_pem()];
+    let data = json!({"tls.crt": BASE64_STANDARD.encode(&certificate), "tls.key": BASE64_STANDARD.encode(&key)});
+    cluster.api("PATCH", "/api/v1/namespaces/taintgate/secrets/taintgate", &json!({"data": data}));
+    wait_until("the certificate is issued again", || release.secret("tls.crt") != data["tls.crt"]);
+    assert!(!replica.log().contains("\"expires\":\"4096"), "the foreign certificate must never be loaded");
+
+    cluster.folder.write("own.crt", &certificate);
+    let annotation = r"registration.annotations.admissions\.enforcer/disabled=true";
+    release
+        .helm(&format!(
+            "upgrade taintgate chart --reuse-values --set-file registration.caBundle=own.crt \
+             --set registration.static=true,certificates.existingSecret=own,{annotation}"
+        ))
+        .ok();
+    let written = release.configuration("validating");
+    assert_eq!(written["webhooks"][0]["clientConfig"]["caBundle"], data["tls.crt"]);
+    assert_eq!(written["metadata"]["annotations"]["admissions.enforcer/disabled"], "true");
 }

@@ -185,9 +185,12 @@ fn a_list_survives_an_expired_continue_token() {
     };
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let reader = Reader(
-            connect(&Access::Kubeconfig { file: Some(cluster.folder.path("kubeconfig")), context: None }, true)
-                .await
-                .unwrap(),
+            connect(
+                &Access::Kubeconfig { file: Some(cluster.folder.path("kubeconfig")), context: None },
+                taintgate::cluster::Purpose::Command,
+            )
+            .await
+            .unwrap(),
         );
         reader
             .list(&Collection { api_version: "v1".to_owned(), resource: "nodes", namespace: None }, take)

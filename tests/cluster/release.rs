@@ -1,54 +1,23 @@
 //! The chart, installed by Helm, with this test standing in for the kubelet and kube-proxy.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-
 use serde_json::{Value, json};
 
 use crate::control_plane::Cluster;
+use crate::relay::Relay;
 use crate::support::objects::pod;
 use crate::support::server::{Server, free_port};
 use crate::support::{BINARY, Outcome, column, policy_text, project, wait_until};
 
 pub const BLUE: &str = r#"pools: [{name: a, taints: ["color=blue:NoSchedule"], nodeSelector: {color: blue}}]"#;
 
-/// Sends each new connection to the next endpoint, as a Service does.
-struct Proxy {
-    port: u16,
-    endpoints: Arc<Mutex<Vec<u16>>>,
-}
-
-impl Proxy {
-    fn start() -> Self {
-        let proxy = Self { port: free_port(), endpoints: Arc::default() };
-        let (listener, endpoints) = (TcpListener::bind(("127.0.0.1", proxy.port)).unwrap(), proxy.endpoints.clone());
-        std::thread::spawn(move || {
-            for (turn, client) in listener.incoming().flatten().enumerate() {
-                let endpoints = endpoints.lock().unwrap().clone();
-                let Some(Ok(server)) =
-                    endpoints.get(turn % endpoints.len().max(1)).map(|port| TcpStream::connect(("127.0.0.1", *port)))
-                else {
-                    continue;
-                };
-                for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
-                {
-                    to.set_nodelay(true).unwrap();
-                    std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
-                }
-            }
-        });
-        proxy
-    }
-}
-
 pub struct Release {
     pub cluster: Cluster,
-    proxy: Proxy,
+    service: Relay,
 }
 
 impl Release {
     pub fn install(cluster: Cluster, flags: &str) -> (Self, Outcome) {
-        let release = Self { cluster, proxy: Proxy::start() };
+        let release = Self { cluster, service: Relay::start(&[]) };
         release.write_policy(BLUE);
         // An ordinary Service would have the API server dial a cluster address, so the release never holds one.
         release.cluster.tool("cp", &format!("-r {} chart", project("manifests/chart")), "").ok();
@@ -79,6 +48,14 @@ impl Release {
     /// Runs the Deployment's own arguments under its ServiceAccount, and makes it an endpoint once it is ready.
     pub fn start_replica(&self, replica: &str) -> Server {
         self.sync_volume(replica);
+        let mut server = self.spawn_replica(replica);
+        server.wait_until_ready();
+        self.service.endpoints.lock().unwrap().push(server.port);
+        server
+    }
+
+    /// Starts a replica with its volume as it stands, and sends it nothing.
+    pub fn spawn_replica(&self, replica: &str) -> Server {
         let arguments = column(
             &self.cluster.get("deployment taintgate -n taintgate")["spec"]["template"]["spec"]["containers"][0]["args"],
             "",
@@ -87,19 +64,16 @@ impl Release {
         let arguments = format!(
             "{} --kubeconfig=service-account --service-port={}",
             arguments.replace("/etc/taintgate", replica),
-            self.proxy.port
+            self.service.port
         );
-        let server =
-            Server::start_on(&self.cluster.folder, free_port(), self.cluster.folder.command(BINARY, &arguments));
-        self.proxy.endpoints.lock().unwrap().push(server.port);
-        server
+        Server::spawn(&self.cluster.folder, free_port(), self.cluster.folder.command(BINARY, &arguments))
     }
 
     /// As in a cluster, the endpoint is withdrawn a little after the signal.
     pub fn stop_replica(&self, mut server: Server) {
         server.process.signal("TERM");
         std::thread::sleep(std::time::Duration::from_secs(1));
-        self.proxy.endpoints.lock().unwrap().retain(|port| *port != server.port);
+        self.service.endpoints.lock().unwrap().retain(|port| *port != server.port);
         assert_eq!(server.process.exit_code(), Some(0));
     }
 

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use crate::support::http::Client;
 use crate::support::objects::{WILDCARD, pod, review};
 use crate::support::server::{Server, free_port};
-use crate::support::{BINARY, Folder};
+use crate::support::{BINARY, Folder, wait_until};
 
 const MAX_BODY: usize = 32 << 20;
 
@@ -85,4 +85,27 @@ fn the_connection_after_the_1024th_closes_the_oldest_stranger() {
     assert!(is_served(&mut strangers[1023]));
     assert_eq!(server.client().request("POST", "/validate", &denied_review()).unwrap().status, 200);
     assert_eq!([0, 1].map(|age| is_served(&mut strangers[age])), [false, true]);
+}
+
+#[test]
+fn reviews_whose_callers_hang_up_are_dropped_and_counted() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "");
+    let mut slow = review(&pod("p", "", ""));
+    slow["request"]["object"]["spec"]["tolerations"] =
+        (0..45_000).map(|number| serde_json::json!({"key": format!("nvidia.com/gpu{number}")})).collect();
+    let body = slow.to_string();
+    for _ in 0..40 {
+        let mut client = server.client();
+        client.send_head("POST", "/validate", body.len()).unwrap();
+        client.send(body.as_bytes()).unwrap();
+    }
+    // It takes its turn behind whatever is still queued.
+    wait_until("a caller who waits is answered", || {
+        server.client().request("POST", "/validate", &body).unwrap().status == 200
+    });
+    let count = |outcome| server.metric(&format!("taintgate_reviews_total{{phase=\"validate\",outcome=\"{outcome}\""));
+    wait_until("all are accounted for", || count("abandoned") + count("shed") >= 40.0);
+    let decided = count("allowed") + count("warned") + count("denied");
+    assert!(decided < 30.0, "{decided} were decided for nobody");
 }

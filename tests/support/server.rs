@@ -61,22 +61,34 @@ impl Server {
     }
 
     /// Returns once the server is ready.
-    pub fn start_on(folder: &Folder, port: u16, mut command: Command) -> Self {
+    pub fn start_on(folder: &Folder, port: u16, command: Command) -> Self {
+        let mut server = Self::spawn(folder, port, command);
+        server.wait_until_ready();
+        server
+    }
+
+    pub fn spawn(folder: &Folder, port: u16, mut command: Command) -> Self {
         let admin_port = free_port();
         command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
         let log = folder.path(&format!("serve-{admin_port}.log"));
-        let mut server = Self {
+        Self {
             process: Process::start(command, &log),
             port,
             admin_port,
             log,
             development_ca: folder.path("certs/dev-ca.crt"),
-        };
+        }
+    }
+
+    pub fn wait_until_ready(&mut self) {
         wait_until("the server is ready", || {
-            assert!(server.process.0.try_wait().unwrap().is_none(), "the server exited:\n{}", server.log());
-            server.admin("/readyz").is_some_and(|reply| reply.status == 200)
+            assert!(self.process.0.try_wait().unwrap().is_none(), "the server exited:\n{}", self.log());
+            self.is_ready()
         });
-        server
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.admin("/readyz").is_some_and(|reply| reply.status == 200)
     }
 
     pub fn log(&self) -> String {

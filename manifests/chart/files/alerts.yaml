@@ -8,11 +8,11 @@ groups:
         annotations:
           summary: No taintgate replica is reporting. In enforce mode, new pods are being refused.
       - alert: TaintgateCannotJudge
-        expr: sum(rate(taintgate_reviews_total{outcome=~"error|shed"}[5m])) > 0
+        expr: sum(rate(taintgate_reviews_total{outcome=~"error|shed|abandoned"}[5m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: taintgate is answering reviews with errors. Its log has the cause.
+          summary: taintgate is answering reviews with errors, or too late. Its log has the cause.
       - alert: TaintgateNotRegistered
         expr: min by (configuration) (taintgate_registered) == 0
         for: 10m

@@ -75,7 +75,7 @@ webhooks:
     - UPDATE
   matchConditions:
   - name: placement-changed
-    expression: "oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({})"
+    expression: "oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)"
 - name: pod-labels.taintgate.dev
   admissionReviewVersions:
   - v1
@@ -108,7 +108,7 @@ webhooks:
   - name: labels-changed
     expression: "object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})"
   - name: placement-kept
-    expression: "!(oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}))"
+    expression: "!(oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates))"
 - name: workloads.taintgate.dev
   admissionReviewVersions:
   - v1
@@ -198,3 +198,61 @@ webhooks:
   matchConditions:
   - name: taints-changed
     expression: "oldObject == null ? has(object.spec.taints) : object.spec.?taints.orValue([]) != oldObject.spec.?taints.orValue([])"
+- name: nodepools.taintgate.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 5
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: taintgate
+      name: taintgate
+      path: /validate
+      port: 443
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - taintgate
+  rules:
+  - apiGroups:
+    - karpenter.sh
+    apiVersions:
+    - "*"
+    resources:
+    - nodepools
+    operations:
+    - CREATE
+    - UPDATE
+- name: claims.taintgate.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 5
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: taintgate
+      name: taintgate
+      path: /validate
+      port: 443
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - taintgate
+  rules:
+  - apiGroups:
+    - resource.k8s.io
+    apiVersions:
+    - "*"
+    resources:
+    - resourceclaims
+    - resourceclaimtemplates
+    operations:
+    - CREATE

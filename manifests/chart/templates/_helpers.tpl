@@ -44,3 +44,16 @@ namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 {{- ternary (printf "%s-serving" (include "taintgate.name" .)) .Values.certificates.existingSecret .Values.certificates.certManager -}}
 {{- end -}}
+
+{{/* A scalar as text. Helm reads numbers in a values file as floats, and would print 20270104 as 2.0270104e+07. */}}
+{{- define "taintgate.text" -}}
+{{- if kindIs "string" . -}}{{ . }}{{- else -}}{{ toJson . }}{{- end -}}
+{{- end -}}
+
+{{- define "taintgate.tag" -}}
+{{- $tag := include "taintgate.text" .Values.image.tag -}}
+{{- if and (kindIs "float64" .Values.image.tag) (contains "." $tag) -}}
+{{- fail (printf "put image.tag in quotes: YAML read it as the number %s, and would read %s0 the same" $tag $tag) -}}
+{{- end -}}
+{{- ternary .Chart.AppVersion $tag (has $tag (list "" "null")) -}}
+{{- end -}}

@@ -11,7 +11,12 @@ spec:
   replicas: {{ .Values.replicas }}
   minReadySeconds: 5
   strategy:
+    {{- if .Values.hostNetwork }}
+    {{- /* A new pod cannot share a node's ports with an old one, and there may be no other node. */}}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "taintgate.selector" . | nindent 6 }}
@@ -22,8 +27,8 @@ spec:
       annotations:
         {{- /* Running replicas reload by themselves. The rollout is what lets `helm --wait` fail on a broken policy. */}}
         checksum/policy: {{ include "taintgate.policy" . | sha256sum }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
+        {{- range $key, $value := .Values.podAnnotations }}
+        {{ quote $key }}: {{ include "taintgate.text" $value | quote }}
         {{- end }}
     spec:
       serviceAccountName: {{ $name }}
@@ -48,7 +53,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: taintgate
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ include "taintgate.tag" . }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve

@@ -5,6 +5,10 @@
 {{- end -}}
 {{- $listed := (include "taintgate.policy" . | fromYaml).ignoreNamespaces | default list | toStrings -}}
 {{- $ignored := concat $listed (list "kube-system" .Release.Namespace) | uniq | sortAlpha -}}
+{{- $annotations := deepCopy (.Values.registration.annotations | default dict) -}}
+{{- if and $static .Values.certificates.certManager -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) -}}
+{{- end -}}
 {{- range .Files.Get "files/registration.yaml" | splitList "---\n" | rest }}
 {{- $object := fromYaml . }}
 ---
@@ -12,9 +16,11 @@ apiVersion: {{ $object.apiVersion }}
 kind: {{ $object.kind }}
 metadata:
   {{- include "taintgate.clusterMetadata" $ | nindent 2 }}
-  {{- if and $static $.Values.certificates.certManager }}
+  {{- with $annotations }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ include "taintgate.text" $value | quote }}
+    {{- end }}
   {{- end }}
 {{- if $static }}
 {{- range $webhook := $object.webhooks }}
