@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::engine::Finding;
+use crate::engine::{Finding, Rule};
 use crate::policy::Severity;
 use crate::text::{printable, shortened};
 use crate::yaml::{Position, SourceError, Span};
@@ -49,7 +49,7 @@ pub struct Location {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
-    pub rule: &'static str,
+    pub rule: Rule,
     pub severity: Severity,
     /// The path, the problem and the fix.
     pub message: String,

@@ -14,6 +14,7 @@ pub mod init;
 pub mod manifest;
 pub mod model;
 pub mod policy;
+pub mod policy_files;
 pub mod report;
 pub mod scheduler;
 pub mod simulate;

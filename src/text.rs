@@ -79,13 +79,22 @@ pub fn misspelling_of<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
     nearest(word, candidates).filter(|(name, edits)| *edits <= (name.len() / 3).min(2)).map(|(name, _)| name)
 }
 
-/// Says that `word` is no valid `what`, and names the nearest one that is.
+/// The nearest candidate, unless even that is too far from `word` to have been meant.
+pub fn likely_meant<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let (name, edits) = nearest(word, candidates)?;
+    let (shorter, longer) = if name.len() < word.len() { (name, word) } else { (word, name) };
+    let is_cut_short = shorter.len() >= 3 && longer.starts_with(shorter);
+    (is_cut_short || edits * 3 <= longer.len()).then_some(name)
+}
+
+/// Says that `word` is no valid `what`, and names the one that was probably meant.
 pub fn unknown_name(what: &str, word: &str, valid: &[&str]) -> String {
     let mut message = format!("unknown {what} {}.", quoted(word));
-    if let Some((name, _)) = nearest(word, valid.iter().copied()) {
+    let meant = likely_meant(word, valid.iter().copied());
+    if let Some(name) = meant {
         let _ = write!(message, " Did you mean \"{name}\"?");
     }
-    if (2..=12).contains(&valid.len()) {
+    if meant.is_none() || (2..=12).contains(&valid.len()) {
         let _ = write!(message, " Valid here: {}", valid.join(", "));
     }
     message

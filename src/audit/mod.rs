@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use crate::engine::rules::pool_access;
-use crate::engine::{self, Context, Finding, TaintAuthor, Verdict};
+use crate::engine::{self, Finding, Missing, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::{ObjectName, Record, Report};
-use crate::model::{Labels, Node, Pod};
-use crate::policy::{Policy, PoolId, Severity};
-use crate::snapshot::item::NodePool;
-use crate::snapshot::{Error, Snapshot, parked};
-use crate::snapshot::{Shape, StoredPod};
+use crate::model::{Controller, Labels};
+use crate::policy::{Namespace, Policy, Pool, PoolId};
+use crate::snapshot::{Error, Snapshot, StoredPod, parked};
 use crate::text::{counted, listed, quoted};
 use crate::yaml::SourceError;
 
@@ -65,25 +64,20 @@ pub struct Reach {
 
 pub(crate) struct Denied {
     pub object: ObjectName,
-    pub controller: String,
+    pub controller: Controller,
     pub labels: Labels,
-    pub rules: BTreeSet<&'static str>,
+    pub rules: BTreeSet<Rule>,
 }
 
 /// Judges every workload as `enforce` would, and every node and pool against each other.
 pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     snapshot.require_nodes()?;
-    let mut members: Vec<Vec<&Node>> = vec![Vec::new(); policy.pools.len()];
+    let pools = policy.pools_in(snapshot.namespaces.values(), snapshot.nodes.values());
     let mut pools_by_node = BTreeMap::new();
     for node in snapshot.nodes.values() {
-        let pools: Vec<_> = policy
-            .pools
-            .iter()
-            .filter(|pool| pool.claims(node) || pool.has_tainted(node))
-            .map(|pool| pool.id)
-            .collect();
-        pools.iter().for_each(|id| members[*id].push(node));
-        pools_by_node.insert(node.name.as_str(), pools);
+        let own: BTreeSet<_> =
+            policy.pools_of(node).iter().chain(&policy.pools_labelling(node)).map(|pool| pool.id.clone()).collect();
+        pools_by_node.insert(node.name.as_str(), own);
     }
     let mut groups: BTreeMap<ObjectName, Vec<&StoredPod>> = BTreeMap::new();
     for (name, _) in snapshot.workloads.iter().filter(|(name, workload)| workload.parent(&name.namespace).is_none()) {
@@ -96,7 +90,7 @@ pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     let mut auditor = Auditor {
         policy,
         snapshot,
-        members,
+        pools,
         pools_by_node,
         audit: Audit::default(),
         reach: BTreeMap::new(),
@@ -112,139 +106,94 @@ pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
 struct Auditor<'a> {
     policy: &'a Policy,
     snapshot: &'a Snapshot,
-    members: Vec<Vec<&'a Node>>,
-    pools_by_node: BTreeMap<&'a str, Vec<PoolId>>,
+    pools: Vec<Arc<Pool>>,
+    pools_by_node: BTreeMap<&'a str, BTreeSet<PoolId>>,
     audit: Audit,
     reach: BTreeMap<(&'a str, PoolId), Reach>,
     unlabelled: BTreeSet<&'a str>,
 }
 
-/// What has been found about one workload. Its replicas repeat each other, so each thing is kept once.
+/// What has been found about one workload.
 #[derive(Default)]
 struct Tally {
     findings: Vec<Finding>,
-    seen: HashSet<(&'static str, FieldPath, Severity)>,
-    changes: BTreeMap<PoolId, String>,
+    changes: BTreeMap<PoolId, (String, String)>,
     applied: BTreeSet<PoolId>,
-}
-
-impl Tally {
-    fn add(&mut self, verdict: Verdict) {
-        self.findings.extend(
-            verdict
-                .findings
-                .into_iter()
-                .filter(|finding| self.seen.insert((finding.rule, finding.path.clone(), finding.severity))),
-        );
-    }
 }
 
 impl<'a> Auditor<'a> {
     fn workload(&mut self, name: &'a ObjectName, pods: &[&StoredPod]) {
-        let mut tally = Tally::default();
+        let (mut tally, namespace) = (Tally::default(), Namespace::Named(&name.namespace));
         let template = self.snapshot.workloads.get(name);
         if let Some(workload) = template {
-            let (mut pod, path) = (workload.template.to_object(), FieldPath::of(workload.kind.pod_path));
-            let context =
-                self.snapshot.inform(Context::of_manifest(workload.kind, &name.namespace), Some(&pod.spec.node_name));
-            if context.is_daemon() {
-                tally.add(engine::judge_coverage(self.policy, &pod, &context, &self.members).within(&path));
-            }
-            let verdict = self.predict(name, &mut pod, &context, &workload.template, &mut tally);
-            tally.add(verdict.within(&path));
+            let (pod, controller) = (workload.template.to_object(), workload.kind.controller());
+            let request =
+                Request::new(Question::Audit, Subject::Template(&pod, &controller), namespace, Origin::Stated);
+            let request = Request { location: FieldPath::of(workload.kind.pod_path()), ..request };
+            let outcome = engine::evaluate(self.policy, &request, self.snapshot);
+            self.note_next_pod(name, outcome, controller, pod.metadata.labels, &mut tally);
         }
         let mut predicted = HashSet::new();
         for pod in pods {
-            let node = pod.daemon_node.as_deref().unwrap_or(&pod.node);
             let mut object = pod.to_object();
-            let context = self.snapshot.inform(Context::of_stored(&object, &name.namespace), Some(node));
-            self.running(name, pod, &object, &context, &mut tally);
-            // A DaemonSet's pods are judged by their nodes, which its template cannot show.
-            let node_taints =
-                pod.daemon_node.as_ref().and_then(|name| self.snapshot.nodes.get(name)).map(|node| &node.taints);
-            if (template.is_none() || pod.is_daemon()) && predicted.insert((pod.shape.identity(), node_taints)) {
-                let context = if pod.daemon_node.is_some() { context } else { self.snapshot.inform(context, None) };
-                if template.is_none() {
-                    let verdict = self.predict(name, &mut object, &context, &pod.shape, &mut tally);
-                    tally.add(verdict);
-                } else {
-                    let findings = engine::predict(self.policy, &mut object, &context).1.findings;
-                    tally.add(Verdict {
-                        findings: findings.into_iter().filter(|finding| finding.is_of(&pool_access::RULE)).collect(),
-                    });
-                }
+            if template.is_none() && predicted.insert((pod.shape.identity(), &pod.daemon_node)) {
+                let request = Request::new(Question::Predict, Subject::Pod(&object), namespace, Origin::Stored);
+                let outcome = engine::evaluate(self.policy, &request, self.snapshot);
+                self.note_next_pod(
+                    name,
+                    outcome,
+                    Controller::of_pod(&object),
+                    object.metadata.labels.clone(),
+                    &mut tally,
+                );
             }
+            object.spec.node_name.clone_from(&pod.node);
+            let request = Request::new(Question::Running, Subject::Pod(&object), namespace, Origin::Stored);
+            let findings = engine::evaluate(self.policy, &request, self.snapshot).findings;
+            for id in self.pools_by_node.get(pod.node.as_str()).into_iter().flatten() {
+                let reach = self.reach.entry((&name.namespace, id.clone())).or_default();
+                reach.pods += 1;
+                let intrudes =
+                    |finding: &Finding| finding.hinges_on_namespace && finding.pools.iter().any(|pool| pool.id == *id);
+                reach.pods_not_allowed += usize::from(findings.iter().any(intrudes));
+            }
+            self.audit.pod_count += 1;
+            tally.findings.extend(findings);
         }
         self.record(name, tally);
     }
 
-    fn predict(
+    fn note_next_pod(
         &mut self,
         name: &'a ObjectName,
-        pod: &mut Pod,
-        context: &Context<'_>,
-        shape: &Shape,
-        tally: &mut Tally,
-    ) -> Verdict {
-        let (injection, verdict) = engine::predict(self.policy, pod, context);
-        tally.changes.extend(injection.pools.iter().map(|added| (added.pool.id, added.describe(pod))));
-        tally.applied.extend(injection.selection.applied().map(|pool| pool.id));
-        if context.lacked_namespace_labels() {
-            self.unlabelled.insert(&name.namespace);
-        }
-        let rules: BTreeSet<_> = verdict
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Deny)
-            .map(|finding| finding.rule)
-            .collect();
-        if !rules.is_empty() {
-            self.audit.denied.push(Denied {
-                object: name.clone(),
-                controller: context.kind.to_string(),
-                labels: Labels::clone(&shape.labels),
-                rules,
-            });
-        }
-        verdict
-    }
-
-    fn running(
-        &mut self,
-        name: &'a ObjectName,
-        pod: &StoredPod,
-        object: &Pod,
-        context: &Context<'_>,
+        outcome: Outcome,
+        controller: Controller,
+        labels: Labels,
         tally: &mut Tally,
     ) {
-        let mut verdict = engine::judge_running(self.policy, object, context);
-        verdict.findings.retain(|finding| !finding.is_of(&pool_access::RULE) || !pod.node.is_empty());
-        let is_intruder = verdict.has(&pool_access::RULE);
-        for id in self.pools_by_node.get(pod.node.as_str()).into_iter().flatten() {
-            let reach = self.reach.entry((&name.namespace, *id)).or_default();
-            reach.pods += 1;
-            reach.pods_not_allowed += usize::from(is_intruder && self.policy.pools[*id].is_reserved());
+        for own in outcome.applied() {
+            tally.applied.insert(own.pool.id.clone());
+            tally
+                .changes
+                .extend(own.describe_added().map(|added| (own.pool.id.clone(), (own.pool.name.clone(), added))));
         }
-        self.audit.pod_count += 1;
-        tally.add(verdict);
+        if outcome.missing.iter().any(|missing| matches!(missing, Missing::NamespaceLabels(_))) {
+            self.unlabelled.insert(&name.namespace);
+        }
+        let rules: BTreeSet<_> =
+            outcome.findings.iter().filter(|finding| finding.denies()).map(|finding| finding.rule).collect();
+        if !rules.is_empty() {
+            self.audit.denied.push(Denied { object: name.clone(), controller, labels, rules });
+        }
+        tally.findings.extend(outcome.findings);
     }
 
-    fn record(&mut self, name: &'a ObjectName, Tally { mut findings, changes, applied, .. }: Tally) {
-        // Once its pods are known to be refused, the warnings that they might be add nothing.
-        if findings.iter().any(|finding| finding.is_of(&pool_access::RULE) && finding.severity == Severity::Deny)
-            && name.kind == "DaemonSet"
-        {
-            findings.retain(|finding| !finding.is_of(&pool_access::RULE) || finding.severity == Severity::Deny);
-        }
-        self.report(name, findings);
+    fn record(&mut self, name: &'a ObjectName, Tally { findings, changes, applied }: Tally) {
+        self.report(name, engine::distinct(findings));
         applied.into_iter().for_each(|id| self.reach.entry((&name.namespace, id)).or_default().workloads += 1);
         if !changes.is_empty() {
-            let pools = changes.keys().map(|id| self.policy.pools[*id].name.clone()).collect();
-            self.audit.injections.push(Injected {
-                object: name.clone(),
-                pools,
-                changes: changes.into_values().collect(),
-            });
+            let (pools, changes) = changes.into_values().unzip();
+            self.audit.injections.push(Injected { object: name.clone(), pools, changes });
         }
     }
 
@@ -258,53 +207,34 @@ impl<'a> Auditor<'a> {
         if snapshot.only_namespace.is_some() {
             return;
         }
-        let typos = |node: &Node, path| {
-            engine::judge_taints(policy, &node.taints, &[], TaintAuthor::Person(None))
-                .within(&FieldPath::of(path))
-                .findings
+        let judge = |subject| {
+            let request = Request::new(Question::Audit, subject, Namespace::None, Origin::Stored);
+            engine::evaluate(policy, &request, snapshot).findings
         };
         for node in snapshot.nodes.values() {
-            self.report(
-                &ObjectName::new("Node", "", &node.name),
-                [typos(node, &["spec", "taints"]), engine::judge_node(policy, node).findings].concat(),
-            );
+            self.report(&ObjectName::new("Node", "", &node.name), judge(Subject::Node(node)));
         }
-        for NodePool { node, .. } in snapshot.node_pools.values() {
-            self.report(
-                &ObjectName::new("NodePool", "", &node.name),
-                typos(node, &["spec", "template", "spec", "taints"]),
-            );
+        for maker in snapshot.node_pools.values() {
+            self.report(&ObjectName::new("NodePool", "", &maker.name), judge(Subject::NodePool(maker)));
         }
-        for pool in &policy.pools {
-            let possible: Vec<_> =
-                snapshot.node_pools.values().map(|maker| maker.node_meeting(&pool.requirements)).collect();
-            let nodes: Vec<_> = self.members[pool.id].iter().copied().chain(&possible).collect();
+        for pool in &self.pools {
             let name = ObjectName::new("Pool", "", &pool.name);
-            self.audit.report.findings.extend(
-                engine::judge_pool(policy, pool, &nodes)
-                    .findings
-                    .into_iter()
-                    .map(|finding| Record::new(finding, name.clone(), None)),
-            );
+            let findings = judge(Subject::Pool(pool)).into_iter();
+            self.audit.report.findings.extend(findings.map(|finding| Record::new(finding, name.clone(), None)));
         }
     }
 
     fn finish(self) -> Audit {
-        let Self { policy, snapshot, members, mut audit, reach, unlabelled, .. } = self;
+        let Self { policy, snapshot, pools, pools_by_node, mut audit, reach, unlabelled } = self;
         audit.node_count = snapshot.nodes.len();
-        audit.pools = policy
-            .pools
-            .iter()
-            .map(|pool| PoolSummary {
-                name: pool.name.clone(),
-                reserved: pool.is_reserved(),
-                nodes: members[pool.id].len(),
-                pods: 0,
-            })
-            .collect();
+        for pool in &pools {
+            let nodes = pools_by_node.values().filter(|own| own.contains(&pool.id)).count();
+            audit.pools.push(PoolSummary { name: pool.name.clone(), reserved: pool.is_reserved(), nodes, pods: 0 });
+        }
         for ((namespace, id), reach) in reach {
-            audit.pools[id].pods += reach.pods;
-            audit.reach.push(Reach { namespace: namespace.to_owned(), pool: policy.pools[id].name.clone(), ..reach });
+            let Ok(at) = pools.binary_search_by(|pool| pool.id.cmp(&id)) else { continue };
+            audit.pools[at].pods += reach.pods;
+            audit.reach.push(Reach { namespace: namespace.to_owned(), pool: pools[at].name.clone(), ..reach });
         }
         let report = &mut audit.report;
         report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));

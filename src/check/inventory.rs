@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::engine::KnownObjects;
 use crate::manifest::Manifest;
 use crate::model::{Labels, Node, Pod, stored_namespace_labels};
 use crate::yaml;
@@ -28,7 +29,7 @@ impl Sightings {
             let list = if is_patch { &mut self.relabellings } else { &mut self.namespaces };
             list.push((manifest.name().to_owned(), labels));
         } else if manifest.is_core("Node") && !is_patch {
-            self.nodes.push(manifest.node.decode::<Pod>()?.into());
+            self.nodes.push(manifest.node.decode()?);
         }
         Ok(())
     }
@@ -37,8 +38,7 @@ impl Sightings {
 /// One Namespace or Node for each name. As with `kubectl apply`, the last one counts.
 #[derive(Default)]
 pub(super) struct Inventory {
-    pub namespaces: HashMap<String, Labels>,
-    pub nodes: HashMap<String, Node>,
+    pub known: KnownObjects,
     /// The names on which the inputs disagree.
     pub disputed_namespaces: BTreeSet<String>,
     pub disputed_nodes: BTreeSet<String>,
@@ -46,7 +46,7 @@ pub(super) struct Inventory {
 
 impl Inventory {
     pub fn is_empty(&self) -> bool {
-        self.namespaces.is_empty() && self.nodes.is_empty()
+        self.known.namespaces.is_empty() && self.known.nodes.is_empty()
     }
 }
 
@@ -54,14 +54,14 @@ impl From<Sightings> for Inventory {
     fn from(Sightings { namespaces, relabellings, nodes }: Sightings) -> Self {
         let mut inventory = Self::default();
         for (name, labels) in namespaces {
-            if inventory.namespaces.get(&name).is_some_and(|earlier| *earlier != labels) {
+            if inventory.known.namespaces.get(&name).is_some_and(|earlier| *earlier != labels) {
                 inventory.disputed_namespaces.insert(name.clone());
             }
-            inventory.namespaces.insert(name, labels);
+            inventory.known.namespaces.insert(name, labels);
         }
         let mut patched = HashMap::new();
         for (name, labels) in &relabellings {
-            let Some(known) = inventory.namespaces.get_mut(name) else { continue };
+            let Some(known) = inventory.known.namespaces.get_mut(name) else { continue };
             for (key, value) in labels {
                 if patched.insert((name, key), value).is_some_and(|earlier| earlier != value) {
                     inventory.disputed_namespaces.insert(name.clone());
@@ -70,11 +70,12 @@ impl From<Sightings> for Inventory {
             }
         }
         for node in nodes {
-            if inventory.nodes.get(&node.name).is_some_and(|earlier| *earlier != node) {
+            if inventory.known.nodes.get(&node.name).is_some_and(|earlier| *earlier != node) {
                 inventory.disputed_nodes.insert(node.name.clone());
             }
-            inventory.nodes.insert(node.name.clone(), node);
+            inventory.known.nodes.insert(node.name.clone(), node);
         }
+        inventory.known.has_every_node = !inventory.known.nodes.is_empty();
         inventory
     }
 }

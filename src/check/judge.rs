@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use super::scan::Scanner;
 use super::section::{Copies, File, Task};
 use super::{Inputs, fix};
-use crate::engine::{self, Finding, TaintAuthor, rules};
-use crate::field_path::{FieldPath, Step};
+use crate::engine::{self, Finding, KnownObjects, Observation, Origin, Question, Request, Rule};
 use crate::findings::{Location, ObjectName, Record, Report};
-use crate::manifest::{Extent, Flaw, Manifest, PodSubject, Subject};
-use crate::policy::{Policy, Severity};
+use crate::manifest::{Flaw, Manifest, PodSubject, Subject};
+use crate::policy::spelling::Suggestion;
+use crate::policy::{Namespace, Policy};
 use crate::yaml::{self, Edit, Node, Span};
 
 /// Judges every manifest as `enforce` would. With `fixes`, sure misspellings are first corrected in place.
@@ -87,23 +87,21 @@ impl Checked {
         let mut placed = Vec::new();
         for subject in subjects {
             match subject {
-                Subject::Pod(mut subject) => {
+                Subject::Pod(subject) => {
                     self.has_keys |= subject.pod.spec.tolerations.iter().any(|toleration| !toleration.key.is_empty());
-                    placed.extend(judge_pod(file, &mut subject, manifest.node));
+                    placed.extend(judge_pod(file, &subject, manifest.node));
                 }
                 Subject::Taints { path, taints } => {
                     self.has_keys |= !taints.is_empty();
-                    let verdict = engine::judge_taints(file.policy, &taints, &[], TaintAuthor::Person(None));
-                    let findings = verdict.within(&path).findings;
+                    let subject = engine::Subject::Taints(&taints);
+                    let request = Request::new(Question::Predict, subject, Namespace::None, Origin::Stated);
+                    let request = Request { location: path, ..request };
+                    let findings = engine::evaluate(file.policy, &request, &KnownObjects::default()).findings;
                     placed.extend(findings.into_iter().map(|finding| place(finding, manifest.node)));
                 }
             }
         }
-        let hinges_on_namespace = |(finding, ..): &Placed| {
-            finding.is_of(&rules::pool_access::RULE)
-                || finding.is_of(&rules::pool_skipped::RULE)
-                || manifest.kind == "DaemonSet"
-        };
+        let hinges_on_namespace = |(finding, ..): &Placed| finding.hinges_on_namespace;
         self.hinges_on_assumed_namespace |= placed.iter().any(hinges_on_namespace) && manifest.namespace().is_none();
         placed
     }
@@ -126,49 +124,17 @@ impl Checked {
     }
 }
 
-fn judge_pod(file: &File<'_>, subject: &mut PodSubject, object: &Node<'_>) -> Vec<Placed> {
-    let flaws = std::mem::take(&mut subject.flaws);
-    let (mut verdict, mut placed) = file.with_context(subject, |pod, context| {
-        let judge_flaw = |flaw: &Flaw| {
-            Some((rules::judge_flaw(file.policy, pod, context, flaw)?, flaw.span.clone(), flaw.edit.clone()))
-        };
-        let placed: Vec<Placed> = flaws.iter().filter_map(judge_flaw).collect();
-        (engine::predict(file.policy, pod, context).1, placed)
-    });
-    if subject.extent == Extent::Tolerations {
-        // The engine saw the list at `spec.tolerations`.
-        verdict
-            .findings
-            .iter_mut()
-            .for_each(|finding| finding.path = finding.path.steps().iter().skip(1).cloned().collect());
-    }
-    // A toleration that cannot be read as written has made its one mistake.
-    let flawed: HashSet<_> =
-        placed.iter().filter_map(|(finding, ..)| Some((toleration_of(&finding.path)?, finding.severity))).collect();
-    let is_covered = |finding: &Finding| {
-        toleration_of(&finding.path).is_some_and(|item| {
-            [finding.severity, Severity::Deny].iter().any(|severity| flawed.contains(&(item.clone(), *severity)))
-        })
+fn judge_pod(file: &File<'_>, subject: &PodSubject, object: &Node<'_>) -> Vec<Placed> {
+    let observe = |flaw: &Flaw| Observation {
+        suggestion: flaw.suggestion.clone().map(|key| Suggestion { key, is_unambiguous: flaw.edit.is_some() }),
+        ..Observation::new(Rule::InvalidToleration, flaw.path.clone(), &flaw.problem, &flaw.fix)
     };
-    placed.extend(
-        verdict
-            .within(&subject.path)
-            .findings
-            .into_iter()
-            .filter(|finding| !is_covered(finding))
-            .map(|finding| place(finding, object)),
-    );
-    placed
-}
-
-/// The path up to its last list index.
-fn toleration_of(path: &FieldPath) -> Option<FieldPath> {
-    let steps = path.steps();
-    let last = steps
-        .iter()
-        .rposition(|step| matches!(step, Step::Index(_)))
-        .filter(|last| *last > 0 && steps[last - 1] == Step::Key("tolerations".into()))?;
-    Some(steps[..=last].iter().cloned().collect())
+    let observations: Vec<_> = subject.flaws.iter().map(observe).collect();
+    let locate = |finding: Finding| match finding.observation.map(|index| &subject.flaws[index]) {
+        Some(flaw) => (finding, flaw.span.clone(), flaw.edit.clone()),
+        None => place(finding, object),
+    };
+    file.evaluate(Question::Predict, subject, &observations).findings.into_iter().map(locate).collect()
 }
 
 fn place(finding: Finding, object: &Node<'_>) -> Placed {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Inputs;
 use super::scan::Scanner;
 use super::section::{Copies, File, Task};
-use crate::engine::{self, Addition, Form};
+use crate::engine::{Patch, Question};
 use crate::field_path::{FieldPath, Step};
 use crate::findings::Report;
 use crate::manifest::{Extent, Manifest, PodSubject, Subject};
@@ -114,7 +114,7 @@ impl Task for Mutate {
 }
 
 /// The path of each pod that gains something, and what it gains.
-type Injected = Vec<(FieldPath, Vec<Addition>)>;
+type Injected = Vec<(FieldPath, Patch)>;
 
 impl Changes {
     /// One text serves every copy, so all must gain the same.
@@ -126,8 +126,8 @@ impl Changes {
         let mut outcomes = copies.into_iter().map(|(manifest, subjects)| {
             let mut injected = Vec::new();
             for subject in subjects {
-                let Subject::Pod(mut subject) = subject else { continue };
-                let additions = self.inject(file, &manifest, &mut subject);
+                let Subject::Pod(subject) = subject else { continue };
+                let additions = self.inject(file, &manifest, &subject);
                 injected.extend((!additions.is_empty()).then_some((subject.path, additions)));
             }
             (manifest, injected)
@@ -142,27 +142,24 @@ impl Changes {
         None
     }
 
-    fn inject(&mut self, file: &File<'_>, manifest: &Manifest<'_, '_>, subject: &mut PodSubject) -> Vec<Addition> {
-        let (is_flawed, extent) = (!subject.flaws.is_empty(), subject.extent);
+    fn inject(&mut self, file: &File<'_>, manifest: &Manifest<'_, '_>, subject: &PodSubject) -> Patch {
         let at = |message: &str| file.cursor.locate(yaml::Error::at(&manifest.node.span, message));
-        file.with_context(subject, |pod, context| {
-            if engine::Selection::new(file.policy, pod, context).applied().next().is_none() {
-                return Vec::new();
+        let outcome = file.evaluate(Question::Mutate, subject, &[]);
+        if outcome.applied().next().is_none() {
+            return Patch::default();
+        }
+        if file.is_patch(subject) {
+            if subject.extent == Extent::Patch {
+                self.notes.push(at("this is only part of a workload, so it was not injected into").to_string());
             }
-            if context.form == Form::Patch {
-                self.notes.extend(
-                    (extent == Extent::Patch)
-                        .then(|| at("this is only part of a workload, so it was not injected into").to_string()),
-                );
-            } else if is_flawed || pod.spec.is_invalid() {
-                self.errors.push(at(
-                    "this pod belongs to a pool but is invalid, so it cannot be injected into. See: taintgate check",
-                ));
-            } else {
-                return engine::inject_with_patch(file.policy, pod, context).1;
-            }
-            Vec::new()
-        })
+        } else if !subject.flaws.is_empty() || subject.pod.spec.is_invalid() {
+            self.errors.push(at(
+                "this pod belongs to a pool but is invalid, so it cannot be injected into. See: taintgate check",
+            ));
+        } else {
+            return outcome.patch;
+        }
+        Patch::default()
     }
 
     /// Writes the additions to the pods at these paths under `map`.
@@ -182,7 +179,7 @@ impl Changes {
     }
 }
 
-fn add_to_pod(document: &mut Value, path: &FieldPath, additions: Vec<Addition>) -> Option<()> {
+fn add_to_pod(document: &mut Value, path: &FieldPath, additions: Patch) -> Option<()> {
     let pod = path.steps().iter().try_fold(document, |value, step| match step {
         Step::Key(key) => value.get_mut(key.as_ref()),
         Step::Index(index) => value.get_mut(index),
@@ -194,6 +191,5 @@ fn add_to_pod(document: &mut Value, path: &FieldPath, additions: Vec<Addition>) 
             *part = json!({});
         }
     }
-    let patch: json_patch::Patch = serde_json::from_slice(&engine::json_patch(&additions)).ok()?;
-    json_patch::patch_unsafe(pod, &patch).ok()
+    json_patch::patch_unsafe(pod, &additions.to_json_patch()).ok()
 }

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 
 use super::inventory::Sightings;
 use super::scan::Scanner;
-use crate::engine::{Context, Form, KnownNode, pinned_node};
+use crate::engine::{self, Missing, Observation, Origin, Outcome, Question, Request};
 use crate::findings::ObjectName;
 use crate::manifest::{self, Extent, Manifest, PodSubject, Role, Subject};
-use crate::model::Pod;
-use crate::policy::{Policy, User};
+use crate::policy::{Namespace, Policy};
 use crate::yaml::{self, Cursor, Source, SourceError, Span};
 
 /// One written object, once for each namespace that it is deployed to.
@@ -122,36 +121,39 @@ impl<'a> File<'a> {
         stated.or(self.scanner.options.namespace.as_deref()).unwrap_or("default")
     }
 
-    /// Runs `judge` with the context that the webhook would have for this subject.
-    pub fn with_context<R>(&self, subject: &mut PodSubject, judge: impl FnOnce(&mut Pod, &Context<'_>) -> R) -> R {
-        let inventory = &self.scanner.inventory;
-        let (namespace, anyone) = (self.namespace_of(subject.namespace.as_deref()), User::default());
-        let mut context = match subject.extent {
-            Extent::Tolerations => Context::new(Form::Tolerations, namespace, subject.controller.clone()),
-            extent if extent == Extent::Patch || self.role.is_patch => {
-                Context::new(Form::Patch, namespace, subject.controller.clone())
+    pub fn is_patch(&self, subject: &PodSubject) -> bool {
+        subject.extent == Extent::Patch || self.role.is_patch
+    }
+
+    pub fn evaluate(&self, question: Question, found: &PodSubject, observations: &[Observation]) -> Outcome {
+        let (pod, mut location) = (&found.pod, found.path.clone());
+        let subject = match found.extent {
+            Extent::Tolerations => {
+                location = location.key("tolerations");
+                engine::Subject::Tolerations(&pod.spec.tolerations)
             }
-            Extent::Pod => Context::of_request(&subject.pod, namespace, &anyone),
-            _ => Context::new(Form::Template, namespace, subject.controller.clone()),
+            _ if self.is_patch(found) => engine::Subject::Patch(pod, &found.controller),
+            Extent::Pod => engine::Subject::Pod(pod),
+            _ => engine::Subject::Template(pod, &found.controller),
         };
-        context.sender = None;
-        context.namespace_labels = inventory.namespaces.get(namespace);
-        let note_dispute = |kind, disputed: &BTreeSet<String>, name| {
-            self.disputed.borrow_mut().extend(disputed.contains(name).then(|| ObjectName::new(kind, "", name)));
-        };
-        if self.policy.reads_namespace_labels {
-            note_dispute("Namespace", &inventory.disputed_namespaces, namespace);
+        let namespace = self.namespace_of(found.namespace.as_deref());
+        let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
+        let request = Request::new(question, subject, Namespace::Named(namespace), origin);
+        let inventory = &self.scanner.inventory;
+        let outcome = engine::evaluate(self.policy, &Request { location, observations, ..request }, &inventory.known);
+        if self.policy.reads_namespace_labels && inventory.disputed_namespaces.contains(namespace) {
+            self.disputed.borrow_mut().insert(ObjectName::new("Namespace", "", namespace));
         }
-        if let Some(name) = pinned_node(&subject.pod, &context) {
-            note_dispute("Node", &inventory.disputed_nodes, name);
-            self.has_pinned_pod.set(true);
-            let absent = if inventory.nodes.is_empty() { KnownNode::Unknown } else { KnownNode::Missing };
-            context.node = inventory.nodes.get(name).map_or(absent, KnownNode::Found);
+        if inventory.disputed_nodes.contains(&pod.spec.node_name) {
+            self.disputed.borrow_mut().insert(ObjectName::new("Node", "", &pod.spec.node_name));
         }
-        let judged = judge(&mut subject.pod, &context);
-        if context.lacked_namespace_labels() {
-            self.unlabelled_namespaces.borrow_mut().insert(namespace.to_owned());
+        for missing in &outcome.missing {
+            match missing {
+                Missing::NamespaceLabels(name) => _ = self.unlabelled_namespaces.borrow_mut().insert(name.clone()),
+                Missing::Node(_) | Missing::Nodes => self.has_pinned_pod.set(true),
+                _ => {}
+            }
         }
-        judged
+        outcome
     }
 }

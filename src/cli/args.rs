@@ -2,15 +2,38 @@
 
 use std::path::Path;
 
+use clap::builder::PossibleValue;
+
 use crate::check::{Inputs, Options};
 use crate::cluster::Endpoint;
 use crate::model::names::is_dns_label;
-use crate::policy::{DEFAULT_OWN_NAMESPACE, Mode, Policy};
+use crate::policy::{DEFAULT_OWN_NAMESPACE, Mode, Policy, Severity};
+use crate::policy_files;
 use crate::webhook::PolicySource;
 
 /// Loads the policy that `--policy` names, or the default one.
 pub(super) fn load_policy(file: Option<&Path>) -> anyhow::Result<Policy> {
-    Ok(crate::engine::load_policy(&crate::engine::policy_source(file)?)?)
+    Ok(policy_files::load(&policy_files::read(file)?)?)
+}
+
+impl clap::ValueEnum for Mode {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.as_str()))
+    }
+}
+
+impl clap::ValueEnum for Severity {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Warn, Self::Deny]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.as_str()))
+    }
 }
 
 /// Where the webhook runs, and in which mode.

@@ -19,7 +19,7 @@ Examples:
 pub(super) struct Args {
     /// A pod's name, or a workload as KIND/NAME
     #[arg(value_name = "POD", required_unless_present = "filename", value_parser = object)]
-    object: Option<(&'static WorkloadKind, String)>,
+    object: Option<(WorkloadKind, String)>,
     /// Explain the pods of a manifest instead; - is standard input
     #[arg(long, short, value_name = "FILE", conflicts_with = "object")]
     filename: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub(super) struct Args {
     cluster: ClusterSource,
 }
 
-fn object(text: &str) -> Result<(&'static WorkloadKind, String), &'static str> {
+fn object(text: &str) -> Result<(WorkloadKind, String), &'static str> {
     let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
     let kind = WorkloadKind::named(kind).filter(|_| !name.is_empty());
     kind.map(|kind| (kind, name.to_owned()))

@@ -36,8 +36,8 @@ Examples:
 Exit codes: 0 clean, 1 findings, 2 the job could not be done."
 )]
 struct Cli {
-    /// The policy file. Without it, a default one with no pools applies
-    #[arg(long, short, global = true, env = "TAINTGATE_POLICY", value_name = "FILE")]
+    /// The policy file or folder. Without it, a default one with no pools applies
+    #[arg(long, short, global = true, env = "TAINTGATE_POLICY", value_name = "PATH")]
     policy: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,

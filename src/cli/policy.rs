@@ -1,11 +1,13 @@
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::ensure;
 
-use super::args::{Installation, load_policy};
+use super::args::Installation;
 use super::{Exit, output};
 use crate::cluster::Configuration;
-use crate::engine::rules;
+use crate::engine::Rule;
+use crate::policy_files;
 use crate::text::{counted, printable};
 use crate::tls;
 use crate::webhook::registration_of;
@@ -14,11 +16,17 @@ use crate::webhook::registration_of;
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  taintgate policy validate policy.yaml")]
 pub(super) enum Command {
-    /// Load a policy, and report every error with its line
+    /// Load a policy, and report every error and warning with its line
     #[command(after_help = "Example:\n  taintgate policy validate policy.yaml")]
     Validate {
-        /// The policy, instead of --policy
+        /// The policy's file or folder, instead of --policy
         file: Option<PathBuf>,
+    },
+    /// Print a policy folder as one file, such as the chart takes
+    #[command(after_help = "Example:\n  taintgate policy bundle policy/ > policy.yaml")]
+    Bundle {
+        /// The policy's folder, instead of --policy
+        folder: Option<PathBuf>,
     },
     /// Print the JSON Schema of a policy file, for editors
     #[command(after_help = "Example:\n  taintgate policy schema > policy.schema.json")]
@@ -41,21 +49,14 @@ pub(super) enum Command {
 
 pub(super) fn run(command: Command, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     match command {
-        Command::Validate { file } => {
-            let file = file.as_deref().or(policy_file);
-            let policy = load_policy(file)?;
-            let name = file.map_or("the default policy".into(), Path::to_string_lossy);
-            output::print(|out| {
-                writeln!(
-                    out,
-                    "{} is valid: {}, mode {}",
-                    printable(&name),
-                    counted(policy.pools.len(), "pool"),
-                    policy.mode.as_str()
-                )
-            })?;
+        Command::Validate { file } => validate(file.as_deref().or(policy_file))?,
+        Command::Bundle { folder } => {
+            let files = policy_files::read(folder.as_deref().or(policy_file))?;
+            policy_files::load(&files)?;
+            let text = crate::policy::bundle(&files)?;
+            output::print(|out| out.write_all(text.as_bytes()))?;
         }
-        Command::Schema => output::print_json(&crate::policy::schema(&rules::ids()))?,
+        Command::Schema => output::print_json(&crate::policy::schema(&Rule::ids()))?,
         Command::Registration { name, tls_ca, installation } => {
             let source = installation.policy_source(policy_file);
             let (policy, endpoint) = (source.compile(&source.read()?)?, installation.endpoint());
@@ -70,4 +71,22 @@ pub(super) fn run(command: Command, policy_file: Option<&Path>) -> anyhow::Resul
         }
     }
     Ok(Exit::Clean)
+}
+
+/// Warnings do not change the exit code.
+fn validate(path: Option<&Path>) -> anyhow::Result<()> {
+    let files = policy_files::read(path)?;
+    let policy = policy_files::load(&files)?;
+    crate::policy::warnings(&policy, &files, SystemTime::now())
+        .iter()
+        .for_each(|warning| output::tell("warning", warning));
+    let name = path.map_or("the default policy".into(), Path::to_string_lossy);
+    let mut contents = counted(policy.pools.len(), "pool");
+    for family in &policy.families {
+        contents += &format!(", one for each {}", family.namespace_label);
+    }
+    let others = if policy.modes.is_empty() { "" } else { " where no entry of modes matches" };
+    output::print(|out| {
+        writeln!(out, "{} is valid: {contents}, mode {}{others}", printable(&name), policy.mode.as_str())
+    })
 }

@@ -4,7 +4,7 @@ use anyhow::anyhow;
 
 use super::args::load_policy;
 use super::{Exit, output};
-use crate::engine::rules::{self, RULES, Rule};
+use crate::engine::Rule;
 use crate::policy::Severity;
 use crate::text::unknown_name;
 
@@ -18,17 +18,17 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     let policy = load_policy(policy_file)?;
-    let severity = |rule: &Rule| policy.severity(rule.id, rule.default).map_or("off", Severity::as_str);
+    let severity = |rule: &Rule| policy.severity(rule.id(), rule.default_severity()).map_or("off", Severity::as_str);
     let terminal = output::terminal();
     match &args.id {
         Some(id) => {
-            let rule = rules::find(id).ok_or_else(|| anyhow!(unknown_name("rule", id, &rules::ids())))?;
+            let rule = Rule::find(id).ok_or_else(|| anyhow!(unknown_name("rule", id, &Rule::ids())))?;
             output::print(|out| {
-                writeln!(out, "{} ({})\n\n{}.\n\n{}", rule.id, severity(rule), rule.summary, rule.help)
+                writeln!(out, "{} ({})\n\n{}.\n\n{}", rule.id(), severity(&rule), rule.summary(), rule.help())
             })?;
         }
         None => {
-            let rows = RULES.iter().map(|rule| [rule.id, severity(rule), rule.summary].map(str::to_owned));
+            let rows = Rule::ALL.iter().map(|rule| [rule.id(), severity(rule), rule.summary()].map(str::to_owned));
             output::print(|out| terminal.write_table(out, ["RULE", "SEVERITY", "FIRES ON"], rows))?;
         }
     }

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::engine::{Context, Form, inject};
+use crate::engine::{KnownObjects, Missing, Origin, Question, Request, Subject, evaluate};
 use crate::model::Pod;
-use crate::policy::{Mode, POOL_LABEL, Policy, Pool};
+use crate::policy::{Mode, Namespace, POOL_LABEL, Policy, Pool};
 
 pub(super) struct Demonstration {
     caption: String,
@@ -38,14 +38,15 @@ impl Demonstration {
         let namespace = namespaces.find(|namespace| {
             let mut pod = Pod::default();
             pod.metadata.labels.insert(POOL_LABEL.to_owned(), pool.name.clone());
-            inject(policy, &mut pod, &Context::new(Form::Pod, namespace, "Pod"))
-                .pools
-                .iter()
-                .any(|added| added.pool.id == pool.id)
+            let request =
+                Request::new(Question::Mutate, Subject::Pod(&pod), Namespace::Named(namespace), Origin::Stated);
+            let outcome = evaluate(policy, &request, &KnownObjects::default());
+            outcome.missing.iter().all(|missing| !matches!(missing, Missing::NamespaceLabels(_)))
+                && outcome.pools.iter().any(|own| own.pool.id == pool.id && own.added.is_some())
         })?;
         Some(Self {
             caption: format!("This shows what a pod that asks for the pool \"{}\" is given", pool.name),
-            path: if policy.mode == Mode::Audit { "validate" } else { "mutate" },
+            path: if policy.mode_of(pool, policy.mode) == Mode::Audit { "validate" } else { "mutate" },
             namespace,
             pod: json!({"metadata": {"labels": {POOL_LABEL: pool.name}}}),
         })

@@ -1,35 +1,36 @@
-//! The labels of every namespace, and the labels and taints of every node.
+//! What the webhook keeps of a cluster: the labels of every namespace, and the labels and taints of every node.
+//!
+//! The plain getters answer only while the watch runs. The `read_` ones ask the API server, and fall back on the last copy
+//! if it does not answer either.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kube::api::ObjectMeta;
 use kube::core::ClusterResourceScope;
-use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::Deserialize;
 
-use super::Error;
-use super::watch::watch;
-use crate::model::{Labels, Node, Taint, decode};
+use super::store::Store;
+use super::{Claims, Error, LiveReader};
+use crate::model::{Labels, Node, Requirement, Taint, decode};
 
-/// Well inside the five seconds that the API server gives a review.
-const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(1500);
-/// A node can be 20 KB of status, and a page is held whole.
-const PAGE_SIZE: u32 = 200;
-
-/// Watched copies, with a live read for what they lack.
-#[derive(Clone)]
 pub struct Cache {
-    namespaces: Arc<Store<false>>,
-    nodes: Arc<Store<true>>,
+    namespaces: Store<Entry>,
+    nodes: Store<Entry>,
+    pub claims: Claims,
+    pub live: LiveReader,
 }
 
 impl Cache {
     pub fn start(client: &Client) -> Self {
-        Self { namespaces: Store::start(client), nodes: Store::start(client) }
+        let live = LiveReader(client.clone());
+        Self {
+            namespaces: Store::start(Api::<Slim<false>>::all(client.clone()), "namespaces", Entry::pack),
+            nodes: Store::start(Api::<Slim<true>>::all(client.clone()), "nodes", Entry::pack),
+            claims: Claims::new(live.clone()),
+            live,
+        }
     }
 
     /// Whether both lists have been read once.
@@ -42,110 +43,71 @@ impl Cache {
         self.namespaces.read().is_current && self.nodes.read().is_current
     }
 
-    pub async fn namespace_labels(&self, name: &str) -> Result<Option<Labels>, Error> {
-        Ok(self.namespaces.get(name).await?.map(|namespace| namespace.labels))
+    /// Its labels, and whether a read has confirmed them since the watch last changed them.
+    pub fn namespace(&self, name: &str) -> Option<(Labels, bool)> {
+        self.namespaces.read().current(name).map(|entry| (entry.labels(), entry.is_confirmed.load(Ordering::Relaxed)))
     }
 
-    pub async fn node(&self, name: &str) -> Result<Option<Node>, Error> {
-        self.nodes.get(name).await
+    pub fn node(&self, name: &str) -> Option<Node> {
+        self.nodes.read().current(name).map(|entry| entry.node(name))
     }
-}
 
-struct Store<const IS_NODE: bool> {
-    api: Api<Slim<IS_NODE>>,
-    state: RwLock<State>,
-}
+    /// The nodes with such taints and labels, as last seen. `None` until they have been listed.
+    pub fn nodes(&self, has_taints: &dyn Fn(&[Taint]) -> bool, has_labels: &[Requirement]) -> Option<Vec<Node>> {
+        let nodes = self.nodes.read();
+        let found = nodes
+            .iter()
+            .filter(|(_, entry)| has_taints(&entry.taints) && has_labels.iter().all(|wanted| entry.meets(wanted)));
+        nodes.has_synced.then(|| found.map(|(name, entry)| entry.node(name)).collect())
+    }
 
-#[derive(Default)]
-struct State {
-    entries: HashMap<Box<str>, Entry>,
-    /// Counts the lists, so that each can overwrite the last in place and then sweep.
-    listing: u64,
-    has_synced: bool,
-    is_current: bool,
+    pub async fn read_namespace(&self, name: &str) -> Result<Option<Labels>, Error> {
+        let read = self.live.get::<Slim<false>>("v1", "namespaces", None, name).await;
+        let namespaces = self.namespaces.read();
+        let Some(entry) = namespaces.last_seen(name) else {
+            return Ok(read?.map(|found| found.metadata.labels.unwrap_or_default()));
+        };
+        let labels = read.map_or_else(
+            |_| Some(entry.labels()),
+            |found| found.map(|found| found.metadata.labels.unwrap_or_default()),
+        );
+        entry.is_confirmed.store(labels == Some(entry.labels()), Ordering::Relaxed);
+        Ok(labels)
+    }
+
+    pub async fn read_node(&self, name: &str) -> Result<Option<Node>, Error> {
+        let read = self.live.get("v1", "nodes", None, name).await;
+        read.or_else(|error| self.nodes.read().last_seen(name).map(|entry| Some(entry.node(name))).ok_or(error))
+    }
 }
 
 /// Labels are packed as `key=value,`, which takes a fifth of a map's memory. No valid label holds either sign.
 struct Entry {
     labels: Box<str>,
     taints: Box<[Taint]>,
-    listing: u64,
-}
-
-impl<const IS_NODE: bool> Store<IS_NODE> {
-    fn start(client: &Client) -> Arc<Self> {
-        let store = Arc::new(Self { api: Api::all(client.clone()), state: RwLock::default() });
-        let (api, writer) = (store.api.clone(), store.clone());
-        let report = move |event| writer.state.write().unwrap_or_else(PoisonError::into_inner).apply(event);
-        tokio::spawn(watch(api, watcher::Config::default().page_size(PAGE_SIZE), Slim::<IS_NODE>::PLURAL, report));
-        store
-    }
-
-    fn read(&self) -> std::sync::RwLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// While the watch is down the API server is asked first, and the copy answers only if it cannot.
-    async fn get(&self, name: &str) -> Result<Option<Node>, Error> {
-        let (cached, is_current) = {
-            let state = self.read();
-            (state.entries.get(name).map(|entry| entry.unpack(name)), state.is_current)
-        };
-        if cached.is_some() && is_current {
-            return Ok(cached);
-        }
-        // Boxed, so that every review does not carry the state of a request that few of them make.
-        Box::pin(self.read_live(name)).await.or_else(|error| cached.map(Some).ok_or(error))
-    }
-
-    async fn read_live(&self, name: &str) -> Result<Option<Node>, Error> {
-        // The name becomes part of a URL.
-        if !crate::model::names::is_dns_subdomain(name) {
-            return Ok(None);
-        }
-        let action = || format!("get {}/{name}", Slim::<IS_NODE>::PLURAL);
-        let found = tokio::time::timeout(LIVE_READ_TIMEOUT, self.api.get_opt(name))
-            .await
-            .map_err(|_| Error::timed_out(action()))?;
-        let found = found.map_err(|error| Error::during(action(), &error))?;
-        Ok(found.map(|object| Node {
-            name: name.to_owned(),
-            labels: object.metadata.labels.unwrap_or_default(),
-            taints: object.taints,
-        }))
-    }
-}
-
-impl State {
-    fn apply<const IS_NODE: bool>(&mut self, event: Option<Event<Slim<IS_NODE>>>) {
-        match event {
-            Some(Event::Init) => (self.listing, self.is_current) = (self.listing + 1, false),
-            Some(Event::InitApply(Slim { metadata, taints }) | Event::Apply(Slim { metadata, taints })) => {
-                let labels: String =
-                    metadata.labels.iter().flatten().flat_map(|(key, value)| [key, "=", value, ","]).collect();
-                self.entries.insert(
-                    metadata.name.unwrap_or_default().into(),
-                    Entry { labels: labels.into(), taints: taints.into(), listing: self.listing },
-                );
-            }
-            Some(Event::InitDone) => {
-                self.entries.retain(|_, entry| entry.listing == self.listing);
-                (self.has_synced, self.is_current) = (true, true);
-            }
-            Some(Event::Delete(object)) => _ = self.entries.remove(object.metadata.name.as_deref().unwrap_or_default()),
-            None => self.is_current = false,
-        }
-    }
+    is_confirmed: AtomicBool,
 }
 
 impl Entry {
-    fn unpack(&self, name: &str) -> Node {
-        let labels = self
-            .labels
-            .split(',')
-            .filter_map(|label| label.split_once('='))
-            .map(|(key, value)| (key.to_owned(), value.to_owned()));
-        Node { name: name.to_owned(), labels: labels.collect(), taints: self.taints.to_vec() }
+    fn pack<const IS_NODE: bool>(Slim { metadata, taints }: Slim<IS_NODE>) -> Self {
+        let labels: String = metadata.labels.iter().flatten().flat_map(|(key, value)| [key, "=", value, ","]).collect();
+        Self { labels: labels.into(), taints: taints.into(), is_confirmed: AtomicBool::new(false) }
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.split(',').filter_map(|label| label.split_once('='))
+    }
+
+    fn meets(&self, wanted: &Requirement) -> bool {
+        wanted.admits(self.pairs().find(|(key, _)| *key == wanted.key).map(|(_, value)| value))
+    }
+
+    fn labels(&self) -> Labels {
+        self.pairs().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
+    fn node(&self, name: &str) -> Node {
+        Node { name: name.to_owned(), labels: self.labels(), taints: self.taints.to_vec() }
     }
 }
 
@@ -185,10 +147,6 @@ impl<const IS_NODE: bool> From<Wire> for Slim<IS_NODE> {
     }
 }
 
-impl<const IS_NODE: bool> Slim<IS_NODE> {
-    const PLURAL: &str = if IS_NODE { "nodes" } else { "namespaces" };
-}
-
 impl<const IS_NODE: bool> Resource for Slim<IS_NODE> {
     type DynamicType = ();
     type Scope = ClusterResourceScope;
@@ -206,7 +164,7 @@ impl<const IS_NODE: bool> Resource for Slim<IS_NODE> {
     }
 
     fn plural((): &()) -> Cow<'_, str> {
-        Self::PLURAL.into()
+        if IS_NODE { "nodes" } else { "namespaces" }.into()
     }
 
     fn metadata_api() -> bool {

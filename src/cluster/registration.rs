@@ -6,7 +6,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::Followed;
-use crate::model::{NAMESPACE_NAME_LABEL, WORKLOAD_KINDS};
+use crate::model::{NAMESPACE_NAME_LABEL, WorkloadKind};
 use crate::text::fingerprint;
 use crate::tls::split_bundle;
 
@@ -118,8 +118,8 @@ impl Registration<'_> {
             return vec![pods];
         }
         let templates = ["", "apps", "batch"].map(|group| {
-            let kinds = WORKLOAD_KINDS.iter().filter(|kind| kind.group == group && !kind.is_pod());
-            rule(group, &kinds.map(|kind| kind.resource).collect::<Vec<_>>(), &both)
+            let kinds = WorkloadKind::ALL.into_iter().filter(|kind| kind.group() == group && !kind.is_pod());
+            rule(group, &kinds.map(|kind| kind.resource()).collect::<Vec<_>>(), &both)
         });
         // Database operators fail over by relabelling pods. That must work while taintgate is down, and a label grants nothing.
         let placement_kept = format!("!({placement_changed})");

@@ -2,32 +2,55 @@
 
 use std::cell::OnceCell;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::finding::Fact;
-use super::{Context, Finding, Form, Selection};
+use super::access::Traveller;
+use super::applicant::{Applicant, Form};
+use super::completion::MayGain;
+use super::finding::{Cause, Fact};
+use super::selection::Selection;
+use super::{Finding, Rule};
 use crate::field_path::FieldPath;
+use crate::model::names::is_extended_resource;
 use crate::model::{Defect, NodeConstraints, Pod, Toleration};
 use crate::policy::spelling::{Dictionary, Suggestion};
-use crate::policy::{Candidate, POOL_LABEL, Policy, Pool};
+use crate::policy::{DeclaredTaints, Opened, POOL_LABEL, Policy, Pool};
 use crate::scheduler::built_in;
+use crate::text::quoted;
+
+/// Each comparison walks all the policy's keys or values, so only this many of a pod's are made. Real pods need a handful.
+pub(super) const MAX_SPELLING_CHECKS: usize = 200;
+/// The same for the resources that a pod names.
+const MAX_RESOURCE_NAMES: usize = 64;
+
+/// How far along its life the pod is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// The engine has just injected into it.
+    Predicted,
+    /// The API server is about to store it, after the mutators.
+    Arriving,
+    /// It is stored, and about to be changed.
+    Updated,
+    Running,
+}
 
 pub(super) struct Case<'a> {
+    pub applicant: &'a Applicant<'a>,
     pub policy: &'a Policy,
+    /// Those of nodes or, for a claim, of devices.
+    pub taints: &'a DeclaredTaints,
     pub pod: &'a Pod,
-    pub context: &'a Context<'a>,
-    pub candidate: Candidate<'a>,
-    pub selection: &'a Selection<'a>,
-    /// Whether this is a pod as the API server is about to store it, after the mutators.
-    pub is_being_created: bool,
+    pub selection: &'a Selection,
+    pub stage: Stage,
+    pub may_gain: MayGain,
     /// The valid tolerations that neither Kubernetes nor the pod's own pools would add.
     pub written: Vec<Written<'a>>,
     /// The positions of those that the API server would refuse.
     pub invalid: Vec<(usize, Defect)>,
-    /// The extended resources that the pod names, which are taint keys by convention.
-    resources: FxHashSet<&'a str>,
+    constraints: OnceCell<NodeConstraints<'a>>,
     tolerated_keys: OnceCell<FxHashSet<&'a str>>,
-    opened: OnceCell<Vec<(&'a Pool, Vec<usize>)>>,
+    opened: OnceCell<Vec<Opened>>,
 }
 
 /// A toleration that the pod's author answers for.
@@ -37,10 +60,13 @@ pub(super) struct Written<'a> {
     pub key: KeyStatus,
 }
 
+#[derive(Clone)]
 pub(super) enum KeyStatus {
     /// Known, or empty.
     Known,
     TypoOf(Suggestion),
+    /// A known key has its name under a neighbouring domain. That is only a guess.
+    NextTo(String),
     Unknown,
 }
 
@@ -53,109 +79,107 @@ pub(super) fn pool_label_path() -> FieldPath {
 }
 
 impl Written<'_> {
-    pub fn path(&self) -> FieldPath {
-        toleration_path(self.index)
+    /// A finding about how one field is written. Its seconds, and how `Equal` is spelt, make no new mistake.
+    pub fn miswritten(&self, rule: Rule, field: &'static str, problem: String, fix: impl Into<String>) -> Finding {
+        let (fact, path) = (Fact::Written(self.toleration.normalised()), toleration_path(self.index).key(field));
+        Finding::new(rule, fact, path, problem, fix).caused_by(Some(Cause::Toleration(self.index)))
     }
 
-    /// Ties a finding to this toleration. Its seconds, and how `Equal` is spelt, make no new mistake.
-    pub fn claim(&self, finding: Finding) -> Finding {
-        let operator = if self.toleration.is_equal() { "".into() } else { self.toleration.operator.clone() };
-        let content = Toleration { operator, toleration_seconds: None, ..self.toleration.clone() };
-        Finding { cause: finding.cause.or(Some(self.index)), ..finding }.about([Fact::Toleration(content)])
+    /// A finding that it tolerates too much, for however long.
+    pub fn too_wide(&self, rule: Rule, problem: String, fix: impl Into<String>) -> Finding {
+        let fact = Fact::Tolerates(self.toleration.normalised());
+        Finding::new(rule, fact, toleration_path(self.index), problem, fix)
+            .caused_by(Some(Cause::Toleration(self.index)))
     }
 }
 
 impl<'a> Case<'a> {
-    pub fn new(policy: &'a Policy, pod: &'a Pod, context: &'a Context<'a>, selection: &'a Selection<'a>) -> Self {
+    pub fn new(
+        applicant: &'a Applicant<'a>,
+        pod: &'a Pod,
+        selection: &'a Selection,
+        stage: Stage,
+        may_gain: MayGain,
+    ) -> Self {
+        let policy = applicant.policy;
+        let is_for_devices = applicant.form == Form::DeviceTolerations;
         let mut case = Self {
+            applicant,
             policy,
+            taints: if is_for_devices { &policy.device_taints } else { &policy.taints },
             pod,
-            context,
-            candidate: context.candidate(Some(pod)),
             selection,
-            is_being_created: false,
+            stage,
+            may_gain,
             written: Vec::new(),
             invalid: Vec::new(),
-            resources: pod
-                .spec
-                .resources()
-                .map(|resource| resource.name.as_str())
-                .filter(|name| name.contains('/'))
-                .collect(),
+            constraints: OnceCell::new(),
             tolerated_keys: OnceCell::new(),
             opened: OnceCell::new(),
         };
-        let resource_names = OnceCell::<Dictionary>::new();
+        let mut speller = Speller::new(case.taints, pod);
         for (index, toleration) in pod.spec.tolerations.iter().enumerate() {
-            if case.is_built_in(toleration) || case.is_injected(toleration) {
-                continue;
+            if !is_for_devices {
+                let is_built_in =
+                    built_in::has_shape(toleration, applicant.is_daemon(), |key| speller.is_resource(key));
+                if is_built_in || case.is_injected(toleration) || case.is_cluster_default(index) {
+                    continue;
+                }
+                if let Some(defect) = toleration.defect() {
+                    case.invalid.push((index, defect));
+                    continue;
+                }
             }
-            if let Some(defect) = toleration.defect() {
-                case.invalid.push((index, defect));
-                continue;
-            }
-            let key = toleration.key.as_str();
-            let key = if key.is_empty() || case.resources.contains(key) || policy.taints.knows(key) {
-                KeyStatus::Known
-            } else {
-                let of_resource = || resource_names.get_or_init(|| case.resource_dictionary()).suggest(key);
-                policy.taints.correct(key).or_else(of_resource).map_or(KeyStatus::Unknown, KeyStatus::TypoOf)
-            };
-            case.written.push(Written { index, toleration, key });
+            case.written.push(Written { index, toleration, key: speller.status(&toleration.key) });
         }
         case
     }
 
-    fn resource_dictionary(&self) -> Dictionary {
-        // Real pods name a handful. The bound keeps an absurd one from costing keys times resources.
-        self.pod
-            .spec
-            .resources()
-            .map(|resource| resource.name.as_str())
-            .filter(|name| name.contains('/'))
-            .take(64)
-            .collect()
+    pub fn is_injected(&self, toleration: &Toleration) -> bool {
+        self.selection.applied().flat_map(|pool| pool.tolerations()).any(|own| own == toleration)
     }
 
-    /// Whether Kubernetes itself gives this pod tolerations of this shape.
-    fn is_built_in(&self, toleration: &Toleration) -> bool {
-        built_in::has_shape(toleration, self.context.is_daemon(), |key| self.resources.contains(key))
+    /// Whether the API server added this toleration with the seconds that its flags give.
+    fn is_cluster_default(&self, index: usize) -> bool {
+        let (tolerations, inquiry) = (&self.pod.spec.tolerations, self.applicant.inquiry);
+        let Some((which, seconds)) = built_in::as_default(&tolerations[index]) else { return false };
+        if let Some(defaults) = inquiry.admission_defaults().toleration_seconds {
+            return defaults[which] == seconds;
+        }
+        // With no evidence, go by its place: the API server appends its pair, or the one that the author left out.
+        let is_admitted = self.applicant.form == Form::Pod && inquiry.request.origin.has_met_api_server();
+        let neighbours = &tolerations[index.saturating_sub(which)..tolerations.len().min(index + 2 - which)];
+        let follows_the_other =
+            index > 0 && built_in::as_default(&tolerations[index - 1]).is_some_and(|(other, _)| other != which);
+        is_admitted
+            && (follows_the_other
+                || built_in::find_default_pair(neighbours)
+                    .is_some_and(|(_, [_, later])| later != built_in::DEFAULT_SECONDS))
     }
 
-    fn is_injected(&self, toleration: &Toleration) -> bool {
-        self.selection.applied().flat_map(|pool| &pool.taints).any(|taint| taint.toleration == *toleration)
+    /// `this pod`, or `this claim`.
+    pub fn subject(&self) -> &'static str {
+        if self.applicant.form == Form::DeviceTolerations { "this claim" } else { "this pod" }
     }
 
-    /// Whether this is a DaemonSet that may tolerate everything.
-    pub fn is_node_agent(&self) -> bool {
-        self.context.is_daemon()
-            && self.policy.node_agent_namespaces.as_ref().is_none_or(|globs| globs.matches(self.context.namespace))
-    }
-
-    /// Whether this is a DaemonSet that may also run on reserved pools.
-    pub fn is_trusted_node_agent(&self) -> bool {
-        self.policy.node_agent_namespaces.is_some() && self.is_node_agent()
-    }
-
-    /// Whether what we cannot see could make this a node agent: a bare list's pods, or a patch's namespace.
-    pub fn may_be_node_agent(&self) -> bool {
-        self.context.form == Form::Tolerations || (self.context.form == Form::Patch && self.context.is_daemon())
-    }
-
-    pub fn constraints(&self) -> NodeConstraints<'a> {
-        NodeConstraints::of(&self.pod.spec)
+    pub fn constraints(&self) -> &NodeConstraints<'a> {
+        self.constraints.get_or_init(|| NodeConstraints::of(&self.pod.spec))
     }
 
     pub fn tolerates_key(&self, key: &str) -> bool {
-        let keys = self
-            .tolerated_keys
-            .get_or_init(|| self.pod.spec.tolerations.iter().map(|toleration| toleration.key.as_str()).collect());
+        let tolerations = &self.pod.spec.tolerations;
+        let keys = self.tolerated_keys.get_or_init(|| tolerations.iter().map(|own| own.key.as_str()).collect());
         keys.contains(key) || keys.contains("")
     }
 
     /// The pools whose hard taints the pod tolerates, each with the tolerations that do it.
-    pub fn opened_pools(&self) -> &[(&'a Pool, Vec<usize>)] {
-        self.opened.get_or_init(|| self.policy.pools_opened_by(self.pod.spec.tolerations.iter().enumerate()))
+    pub fn opened_pools(&self) -> &[Opened] {
+        self.opened.get_or_init(|| self.policy.pools_opened_by(&self.pod.spec.tolerations))
+    }
+
+    pub fn traveller(&self) -> Traveller<'_, 'a> {
+        let applied = self.selection.applied().collect();
+        Traveller { spec: &self.pod.spec, constraints: self.constraints(), opened: self.opened_pools(), applied }
     }
 
     /// The field that asks for a pool: its label, or else the pod as a whole.
@@ -166,16 +190,60 @@ impl<'a> Case<'a> {
             FieldPath::of(&["spec"])
         }
     }
+}
 
-    /// How an administrator lets `kubectl debug node` through, if this pod is one of those.
-    pub fn debugging_fix(&self) -> Option<String> {
-        let metadata = &self.pod.metadata;
-        // Older versions of kubectl give the pod no label.
-        let is_labelled =
-            metadata.labels.get("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "kubectl-debug");
-        (is_labelled || metadata.name.starts_with("node-debugger-")).then(|| {
-            let user = crate::text::quoted(self.context.sender.map_or("NAME", |user| &user.username));
-            format!("To allow kubectl debug node, an administrator adds this to the policy: exemptions: [{{reason: debugs nodes, users: [{user}], rules: [wildcard-toleration, pool-access]}}]")
-        })
+/// How an administrator lets `kubectl debug node` through, if this pod is one of those.
+pub(super) fn debugging_fix(applicant: &Applicant<'_>) -> Option<String> {
+    let metadata = &applicant.candidate.pod?.metadata;
+    // Older versions of kubectl give the pod no label.
+    let is_labelled = metadata.labels.get("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "kubectl-debug");
+    if !is_labelled && !metadata.name.starts_with("node-debugger-") {
+        return None;
     }
+    let user = quoted(applicant.candidate.sender.map_or("NAME", |user| &user.username));
+    Some(format!(
+        "To allow kubectl debug node, an administrator adds this to the policy: exemptions: [{{reason: debugs nodes, users: [{user}], rules: [wildcard-toleration, pool-access]}}]"
+    ))
+}
+
+/// Compares a pod's keys with the policy's and with the extended resources that it names, which are keys by convention.
+struct Speller<'a> {
+    taints: &'a DeclaredTaints,
+    pod: &'a Pod,
+    resources: FxHashSet<&'a str>,
+    resource_dictionary: OnceCell<Dictionary>,
+    compared: FxHashMap<&'a str, KeyStatus>,
+}
+
+impl<'a> Speller<'a> {
+    fn new(taints: &'a DeclaredTaints, pod: &'a Pod) -> Self {
+        let resources = extended_resources(pod).collect();
+        Self { taints, pod, resources, resource_dictionary: OnceCell::new(), compared: FxHashMap::default() }
+    }
+
+    fn is_resource(&self, key: &str) -> bool {
+        self.resources.contains(key)
+    }
+
+    fn status(&mut self, key: &'a str) -> KeyStatus {
+        if key.is_empty() || self.is_resource(key) || self.taints.knows(key) {
+            return KeyStatus::Known;
+        }
+        if let Some(status) = self.compared.get(key) {
+            return status.clone();
+        }
+        if self.compared.len() == MAX_SPELLING_CHECKS {
+            return KeyStatus::Unknown;
+        }
+        let resources = || extended_resources(self.pod).take(MAX_RESOURCE_NAMES).collect();
+        let typo = self.taints.correct(key).or_else(|| self.resource_dictionary.get_or_init(resources).suggest(key));
+        let neighbour = || Some(KeyStatus::NextTo(self.taints.in_neighbouring_domain(key)?.to_owned()));
+        let status = typo.map(KeyStatus::TypoOf).or_else(neighbour).unwrap_or(KeyStatus::Unknown);
+        self.compared.insert(key, status.clone());
+        status
+    }
+}
+
+fn extended_resources(pod: &Pod) -> impl Iterator<Item = &str> {
+    pod.spec.resources().map(|resource| resource.name.as_str()).filter(|name| is_extended_resource(name))
 }

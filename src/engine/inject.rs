@@ -1,101 +1,99 @@
 //! Gives a new pod the tolerations and affinity of its pools. It only adds, and only narrows.
 
-use super::patch::{Addition, Patcher};
-use super::{Context, Selection};
-use crate::model::{Pod, Requirement};
-use crate::policy::{Placement, Policy, Pool};
-use crate::text::{listed, quoted};
+use super::applicant::Applicant;
+use super::injected::Record;
+use super::patch::Patcher;
+use super::selection::Selection;
+use super::{Added, PoolOutcome};
+use crate::model::{Requirement, Toleration};
+use crate::policy::Pool;
 
-/// What was done to a pod.
-#[derive(Debug, Default)]
-pub struct Injection<'p> {
-    /// The pools that added a toleration or affinity, each with what it added.
-    pub pools: Vec<Added<'p>>,
-    pub selection: Selection<'p>,
+/// The selection's pools, as they stand before anything is added.
+pub(super) fn pool_outcomes(applicant: &Applicant<'_>, selection: &Selection) -> Vec<PoolOutcome> {
+    let considered = selection.considered.iter().cloned();
+    considered.map(|(pool, reason)| PoolOutcome { mode: applicant.mode_of(&pool), pool, reason, added: None }).collect()
 }
 
-#[derive(Debug)]
-pub struct Added<'p> {
-    pub pool: &'p Pool,
-    tolerations: std::ops::Range<usize>,
-    has_affinity: bool,
-}
-
-impl Added<'_> {
-    /// For example `pool "gpu": toleration gpu=true:NoSchedule, required node affinity gpu=true`.
-    pub fn describe(&self, pod: &Pod) -> String {
-        let tolerations =
-            pod.spec.tolerations[self.tolerations.clone()].iter().map(|toleration| format!("toleration {toleration}"));
-        let strength = if self.pool.is_required() { "required" } else { "preferred" };
-        let affinity =
-            self.has_affinity.then(|| format!("{strength} node affinity {}", listed(&self.pool.requirements)));
-        format!("pool {}: {}", quoted(&self.pool.name), tolerations.chain(affinity).collect::<Vec<_>>().join(", "))
+/// Injects the applied pools, and notes in each what it added. An invalid pod is left for the API server to refuse,
+/// which a patch could prevent.
+pub(super) fn inject(
+    applicant: &Applicant<'_>,
+    pools: &mut [PoolOutcome],
+    patcher: &mut Patcher<'_>,
+    record: Option<&mut Record>,
+) {
+    if !pools.iter().any(|own| own.reason.is_applied()) || patcher.pod().spec.is_invalid() {
+        return;
     }
-}
-
-/// Injects into `pod`. An invalid pod is left for the API server to refuse, which a patch could prevent.
-pub fn inject<'p>(policy: &'p Policy, pod: &mut Pod, context: &Context<'_>) -> Injection<'p> {
-    place(policy, &mut Patcher::new(pod, None), context)
-}
-
-/// The same, with the patch that makes those changes.
-pub fn inject_with_patch<'p>(
-    policy: &'p Policy,
-    pod: &mut Pod,
-    context: &Context<'_>,
-) -> (Injection<'p>, Vec<Addition>) {
-    let mut additions = Vec::new();
-    (place(policy, &mut Patcher::new(pod, Some(&mut additions)), context), additions)
-}
-
-fn place<'p>(policy: &'p Policy, patcher: &mut Patcher<'_>, context: &Context<'_>) -> Injection<'p> {
-    let selection = Selection::new(policy, patcher.pod, context);
-    if selection.applied().next().is_none() || patcher.pod.spec.is_invalid() {
-        return Injection { pools: Vec::new(), selection };
+    let mut injector = Injector { patcher, record };
+    let mut names = String::new();
+    for own in pools.iter_mut().filter(|own| own.reason.is_applied()) {
+        let tolerations = injector.add_tolerations(&own.pool);
+        // The controller has already tied a DaemonSet's pod to one node. Narrowing that would strand it.
+        let has_affinity = !applicant.is_daemon() && injector.add_affinity(&own.pool);
+        if has_affinity || !tolerations.is_empty() {
+            own.added = Some(Added { tolerations, has_affinity });
+        }
+        names.extend([if names.is_empty() { "" } else { "," }, &own.pool.name]);
     }
-    let mut pools = Vec::new();
-    for pool in selection.applied() {
-        let first_toleration = patcher.pod.spec.tolerations.len();
+    patcher.annotate_pools(names);
+}
+
+struct Injector<'i, 'p> {
+    patcher: &'i mut Patcher<'p>,
+    record: Option<&'i mut Record>,
+}
+
+impl Injector<'_, '_> {
+    fn add_tolerations(&mut self, pool: &Pool) -> Vec<Toleration> {
+        let mut added = Vec::new();
         for taint in &pool.taints {
-            if !taint.is_tolerated_by(&patcher.pod.spec) {
-                patcher.append_toleration(&taint.toleration);
+            if !taint.is_tolerated_by(&self.patcher.pod().spec) {
+                self.patcher.append_toleration(&taint.toleration);
+                self.note(|record| record.add_toleration(&taint.toleration));
+                added.push(taint.toleration.clone());
             }
         }
-        let tolerations = first_toleration..patcher.pod.spec.tolerations.len();
-        let before_affinity = patcher.changes;
-        // The controller has already tied a DaemonSet's pod to one node. Narrowing that would strand it.
-        if !context.is_daemon() {
-            add_affinity(patcher, pool);
-        }
-        let has_affinity = patcher.changes > before_affinity;
-        if has_affinity || !tolerations.is_empty() {
-            pools.push(Added { pool, tolerations, has_affinity });
-        }
+        added
     }
-    patcher.annotate(selection.applied().map(|pool| pool.name.as_str()).collect::<Vec<_>>().join(","));
-    Injection { pools, selection }
-}
 
-fn add_affinity(patcher: &mut Patcher<'_>, pool: &Pool) {
-    if pool.placement == Placement::Required {
-        require(patcher, &pool.requirements);
-    } else if let Some(wanted) = pool.preference()
-        && !patcher.pod.spec.preferences().iter().any(|own| own.preference == wanted.preference)
-    {
-        patcher.insert_preference(usize::MAX, &wanted);
+    /// Returns whether anything was added.
+    fn add_affinity(&mut self, pool: &Pool) -> bool {
+        if pool.is_required() {
+            return self.require(&pool.requirements);
+        }
+        let Some(wanted) = pool.preference() else { return false };
+        if self.patcher.pod().spec.preferences().iter().any(|own| own.preference == wanted.preference) {
+            return false;
+        }
+        self.patcher.insert_preference(None, &wanted);
+        self.note(|record| record.add_preference(&wanted));
+        true
     }
-}
 
-/// Terms are alternatives, so each one needs the requirements. An empty term matches nothing and must stay so.
-fn require(patcher: &mut Patcher<'_>, requirements: &[Requirement]) {
-    let Some(terms) = patcher.pod.spec.required_terms() else {
-        return patcher.create_term(requirements.to_vec());
-    };
-    let terms = terms.iter().enumerate().filter(|(_, term)| !term.is_empty());
-    let missing = terms.flat_map(|(index, term)| {
-        requirements.iter().filter(|wanted| !term.match_expressions.contains(wanted)).map(move |wanted| (index, wanted))
-    });
-    for (term, requirement) in missing.collect::<Vec<_>>() {
-        patcher.insert_requirement(term, usize::MAX, requirement);
+    /// Terms are alternatives, so each one needs the requirements. An empty term matches nothing and must stay so.
+    fn require(&mut self, requirements: &[Requirement]) -> bool {
+        let Some(terms) = self.patcher.pod().spec.required_terms() else {
+            self.patcher.create_term(requirements.to_vec());
+            self.note(|record| requirements.iter().for_each(|wanted| record.add_requirement(wanted, None)));
+            return true;
+        };
+        let live_terms: Vec<_> = terms.iter().enumerate().filter(|(_, term)| !term.is_empty()).collect();
+        let live_count = live_terms.len();
+        let terms_lacking = |wanted: &Requirement| -> Vec<usize> {
+            live_terms.iter().filter(|(_, term)| !term.match_expressions.contains(wanted)).map(|(at, _)| *at).collect()
+        };
+        let lacking: Vec<_> = requirements.iter().map(terms_lacking).collect();
+        for (wanted, terms) in requirements.iter().zip(&lacking).filter(|(_, terms)| !terms.is_empty()) {
+            terms.iter().for_each(|term| self.patcher.insert_requirement(*term, None, wanted));
+            self.note(|record| record.add_requirement(wanted, (terms.len() < live_count).then_some(terms)));
+        }
+        lacking.iter().any(|terms| !terms.is_empty())
+    }
+
+    fn note(&mut self, entry: impl FnOnce(&mut Record)) {
+        if let Some(record) = &mut self.record {
+            entry(record);
+        }
     }
 }

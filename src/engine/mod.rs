@@ -1,39 +1,58 @@
-//! The one verdict behind the webhook, the checker and the audit. Pure and synchronous.
+//! The one verdict behind the webhook, `check` and the cluster commands.
+//!
+//! [`evaluate`] is the only entry. It takes a [`Request`], which says what is judged and who sent it, and a [`Cluster`],
+//! which answers what the object itself cannot tell. It returns an [`Outcome`] with the pools, the patch, the findings
+//! and what could not be known. It is synchronous, and opens no file and no connection.
+//!
+//! For a pod, `pods` runs these steps: `applicant` works out who the pod is, `selection` chooses its pools, `inject` adds
+//! their placement, the `rules` look at the result as a `case`, and `verdict` applies severities, exemptions and modes.
+//! `nodes` does the like for nodes, NodePools and pools.
 
+mod access;
+mod applicant;
 mod case;
-mod context;
+mod cluster;
+mod completion;
 mod finding;
 mod inject;
-mod judge;
+mod injected;
+mod inquiry;
+mod known_objects;
+mod nodes;
+mod outcome;
 mod park;
 mod patch;
+mod pods;
+mod request;
 mod restore;
-pub mod rules;
+mod rules;
 mod selection;
+mod update;
+mod verdict;
 
-pub use context::{Context, Form, KnownNode, pinned_node};
-pub use finding::{Finding, Verdict};
-pub use inject::{Injection, inject, inject_with_patch};
-pub use judge::{
-    TaintAuthor, judge, judge_coverage, judge_node, judge_pool, judge_running, judge_taints, judge_update, predict,
-};
-pub use park::{RELEASE_COMMAND, is_barred, is_parked, may_be_barred, park};
-pub use patch::{Addition, json_patch};
-pub use restore::restore;
-pub use selection::{Reason, Selection, may_use};
+pub use applicant::{CONTROLLER_ACCOUNTS, CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER};
+pub use cluster::{AdmissionDefaults, Cluster, Lookup, Missing, NodeSearch};
+pub use finding::{Finding, distinct};
+pub use injected::Injected;
+pub use known_objects::KnownObjects;
+pub use outcome::{Added, Exempted, Outcome, Parking, PoolOutcome};
+pub use park::{RELEASE_COMMAND, daemon_node, is_parked};
+pub use patch::Patch;
+pub use request::{Modes, Observation, Origin, Question, Request, Subject};
+pub use rules::Rule;
+pub use selection::Reason;
 
-use crate::policy::{DEFAULT_POLICY, LoadError, MAX_POLICY_MIB, Policy};
-use crate::yaml::{Source, SourceError};
+use crate::policy::Policy;
+use inquiry::Inquiry;
 
-/// Loads a policy for this engine's rules.
-pub fn load_policy(source: &Source) -> Result<Policy, LoadError> {
-    Policy::load(source, &rules::ids())
-}
-
-/// The text of a policy file, or of the default policy.
-pub fn policy_source(file: Option<&std::path::Path>) -> Result<Source, SourceError> {
-    file.map_or_else(
-        || Ok(Source::new("the default policy", DEFAULT_POLICY.to_owned())),
-        |path| Source::open(path, MAX_POLICY_MIB),
-    )
+/// Answers the request's question about its subject.
+pub fn evaluate(policy: &Policy, request: &Request<'_>, cluster: &dyn Cluster) -> Outcome {
+    let inquiry = Inquiry::new(policy, request, cluster);
+    let outcome = match request.subject {
+        Subject::Pod(_) | Subject::Template(..) | Subject::Patch(..) | Subject::Tolerations(_) | Subject::Claim(_) => {
+            pods::evaluate(&inquiry)
+        }
+        Subject::Node(_) | Subject::NodePool(_) | Subject::Taints(_) | Subject::Pool(_) => nodes::evaluate(&inquiry),
+    };
+    inquiry.with_unknowns(outcome)
 }

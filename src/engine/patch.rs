@@ -1,134 +1,212 @@
 //! Changes a pod in memory and records each change, so the two cannot drift apart.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::fmt;
 
 use json_patch::jsonptr::Token;
-use serde::Serialize;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::field_path::{FieldPath, Step};
-use crate::model::{NodeAffinity, NodeSelector, POOLS_ANNOTATION, Pod, Preference, Requirement, Term, Toleration};
+use crate::model::{
+    INJECTED_ANNOTATION, NodeAffinity, NodeSelector, POOLS_ANNOTATION, Pod, Preference, Requirement, Term, Toleration,
+};
 
-/// Sets a key, or inserts into a list. The parent always exists, as JSON Patch demands.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Addition {
-    path: FieldPath,
-    /// Already JSON: building a tree first would cost a fifth of a review.
-    value: Vec<u8>,
-}
+/// Additions to a pod. It serialises as an RFC 6902 document.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Patch(Vec<Addition>);
 
-/// The additions as an RFC 6902 document.
-pub fn json_patch(additions: &[Addition]) -> Vec<u8> {
-    let mut patch = Vec::with_capacity(1024);
-    patch.push(b'[');
-    for Addition { path, value } in additions {
-        patch.extend_from_slice(if patch.len() == 1 {
-            br#"{"op":"add","path":""#
-        } else {
-            br#",{"op":"add","path":""#
-        });
-        for step in path.steps() {
-            patch.push(b'/');
-            match step {
-                // These keys are the engine's own constants, so none needs JSON's escapes.
-                Step::Key(key) => patch.extend_from_slice(Token::new(key.as_ref()).encoded().as_bytes()),
-                Step::Index(index) => _ = write!(patch, "{index}"),
-            }
-        }
-        [br#"","value":"#, &value[..], b"}"].into_iter().for_each(|part| patch.extend_from_slice(part));
+impl Patch {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-    patch.push(b']');
-    patch
+
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
+    }
+
+    /// For applying to a tree. The webhook serialises the patch itself, since a tree would cost a fifth of a review.
+    pub fn to_json_patch(&self) -> json_patch::Patch {
+        // Every addition serialises as a valid `add`.
+        serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
+    }
 }
 
-fn json(value: &impl Serialize) -> Vec<u8> {
-    // Serialising fails only for maps with non-string keys, and these types have none.
-    serde_json::to_vec(value).unwrap_or_default()
+/// Sets a key, or inserts into a list.
+#[derive(Clone, Debug, PartialEq)]
+struct Addition {
+    path: FieldPath,
+    /// How many of the nearest parents do not exist yet. JSON Patch makes none, so the value must bring them along.
+    missing_parents: usize,
+    value: Value,
 }
 
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
+enum Value {
+    Toleration(Toleration),
+    Requirement(Requirement),
+    Required(NodeSelector),
+    Preference(Preference),
+    Text(String),
+}
+
+impl Serialize for Addition {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let steps = self.path.steps();
+        let (existing, created) = steps.split_at(steps.len() - self.missing_parents);
+        let mut operation = out.serialize_map(Some(3))?;
+        operation.serialize_entry("op", "add")?;
+        operation.serialize_entry("path", &format_args!("{}", Pointer(existing)))?;
+        operation.serialize_entry("value", &Nested(created, &self.value))?;
+        operation.end()
+    }
+}
+
+struct Pointer<'a>(&'a [Step]);
+
+impl fmt::Display for Pointer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|step| match step {
+            Step::Key(key) => f.write_str("/").and_then(|()| f.write_str(Token::new(key.as_ref()).encoded())),
+            Step::Index(index) => write!(f, "/{index}"),
+        })
+    }
+}
+
+/// A value inside the maps and lists that some steps lead through.
+struct Nested<'a>(&'a [Step], &'a Value);
+
+impl Serialize for Nested<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            [] => self.1.serialize(out),
+            [Step::Key(key), rest @ ..] => out.collect_map([(key, Nested(rest, self.1))]),
+            [Step::Index(_), rest @ ..] => out.collect_seq([Nested(rest, self.1)]),
+        }
+    }
+}
+
+/// The pod is copied when it is first changed.
 pub(super) struct Patcher<'a> {
-    pub pod: &'a mut Pod,
-    pub changes: usize,
+    pod: Cow<'a, Pod>,
     /// `None` when only the changed pod is wanted.
-    additions: Option<&'a mut Vec<Addition>>,
+    patch: Option<Patch>,
 }
 
 impl<'a> Patcher<'a> {
-    pub fn new(pod: &'a mut Pod, additions: Option<&'a mut Vec<Addition>>) -> Self {
-        Self { pod, changes: 0, additions }
+    pub fn recording(pod: &'a Pod) -> Self {
+        Self { pod: Cow::Borrowed(pod), patch: Some(Patch::default()) }
+    }
+
+    pub fn in_memory(pod: &'a Pod) -> Self {
+        Self { pod: Cow::Borrowed(pod), patch: None }
+    }
+
+    pub fn pod(&self) -> &Pod {
+        &self.pod
+    }
+
+    pub fn is_changed(&self) -> bool {
+        matches!(self.pod, Cow::Owned(_))
+    }
+
+    pub fn finish(self) -> (Cow<'a, Pod>, Patch) {
+        (self.pod, self.patch.unwrap_or_default())
     }
 
     pub fn append_toleration(&mut self, toleration: &Toleration) {
-        self.record(|pod| {
-            insertion(&pod.spec.tolerations, FieldPath::of(&["spec", "tolerations"]), usize::MAX, toleration)
+        let length = self.pod.spec.tolerations.len();
+        self.record(|_| {
+            insertion(FieldPath::of(&["spec", "tolerations"]), length, length, Value::Toleration(toleration.clone()))
         });
-        self.pod.spec.tolerations.push(toleration.clone());
+        self.pod.to_mut().spec.tolerations.push(toleration.clone());
     }
 
     /// Inserts into an existing term, at `position` or else at the end.
-    pub fn insert_requirement(&mut self, term: usize, position: usize, requirement: &Requirement) {
-        self.record(|pod| {
-            let written = &pod.spec.required_terms().unwrap_or_default()[term].match_expressions;
-            insertion(written, term_path(term).key("matchExpressions"), position, requirement)
+    pub fn insert_requirement(&mut self, term: usize, position: Option<usize>, requirement: &Requirement) {
+        let length = self.pod.spec.required_terms().unwrap_or_default()[term].match_expressions.len();
+        let position = position.map_or(length, |position| position.min(length));
+        self.record(|_| {
+            insertion(
+                term_path(term).key("matchExpressions"),
+                length,
+                position,
+                Value::Requirement(requirement.clone()),
+            )
         });
-        let required = node_affinity(self.pod).required.get_or_insert_default();
-        insert(&mut required.terms[term].match_expressions, position, requirement);
+        self.terms()[term].match_expressions.insert(position, requirement.clone());
     }
 
     /// Appends to the `matchFields` of the first term, which must exist.
     pub fn append_field_requirement(&mut self, requirement: &Requirement) {
-        self.record(|pod| {
-            let written = &pod.spec.required_terms().unwrap_or_default()[0].match_fields;
-            insertion(written, term_path(0).key("matchFields"), usize::MAX, requirement)
+        let length = self.pod.spec.required_terms().unwrap_or_default()[0].match_fields.len();
+        self.record(|_| {
+            insertion(term_path(0).key("matchFields"), length, length, Value::Requirement(requirement.clone()))
         });
-        node_affinity(self.pod).required.get_or_insert_default().terms[0].match_fields.push(requirement.clone());
+        self.terms()[0].match_fields.push(requirement.clone());
     }
 
     /// Gives a pod that has no required affinity its one term.
     pub fn create_term(&mut self, requirements: Vec<Requirement>) {
         let required = NodeSelector { terms: vec![Term::of(requirements)] };
-        self.record(|pod| {
-            in_node_affinity(
-                pod,
-                Addition { path: node_affinity_path().key(NodeAffinity::REQUIRED), value: json(&required) },
-            )
+        self.record(|pod| Addition {
+            path: node_affinity_path().key(NodeAffinity::REQUIRED),
+            missing_parents: missing_affinity_parents(pod),
+            value: Value::Required(required.clone()),
         });
-        node_affinity(self.pod).required = Some(required);
+        self.node_affinity().required = Some(required);
     }
 
-    pub fn insert_preference(&mut self, position: usize, preference: &Preference) {
+    /// Inserts at `position` or else at the end.
+    pub fn insert_preference(&mut self, position: Option<usize>, preference: &Preference) {
+        let length = self.pod.spec.preferences().len();
+        let position = position.map_or(length, |position| position.min(length));
         self.record(|pod| {
             let path = node_affinity_path().key(NodeAffinity::PREFERRED);
-            in_node_affinity(pod, insertion(pod.spec.preferences(), path, position, preference))
+            let mut addition = insertion(path, length, position, Value::Preference(preference.clone()));
+            addition.missing_parents += missing_affinity_parents(pod);
+            addition
         });
-        insert(&mut node_affinity(self.pod).preferred, position, preference);
+        self.node_affinity().preferred.insert(position, preference.clone());
     }
 
-    pub fn annotate(&mut self, pools: String) {
-        if self.pod.metadata.annotations.pools.as_ref() == Some(&pools) {
-            return;
+    pub fn annotate_pools(&mut self, pools: String) {
+        if self.pod.metadata.annotations.pools.as_ref() != Some(&pools) {
+            self.record_annotation(POOLS_ANNOTATION, &pools);
+            self.pod.to_mut().metadata.annotations.pools = Some(pools);
         }
-        self.record(|pod| {
-            let path = FieldPath::of(&["metadata", "annotations", POOLS_ANNOTATION]);
-            with_parents(Addition { path, value: json(&pools) }, usize::from(!pod.metadata.annotations.has_any))
-        });
-        let annotations = &mut self.pod.metadata.annotations;
-        (annotations.has_any, annotations.pools) = (true, Some(pools));
+    }
+
+    pub fn annotate_injected(&mut self, record: String) {
+        if self.pod.metadata.annotations.injected.as_ref() != Some(&record) {
+            self.record_annotation(INJECTED_ANNOTATION, &record);
+            self.pod.to_mut().metadata.annotations.injected = Some(record);
+        }
     }
 
     pub fn label(&mut self, key: &'static str, value: &str) {
-        self.record(|pod| {
-            let path = FieldPath::of(&["metadata", "labels", key]);
-            with_parents(Addition { path, value: json(&value) }, usize::from(pod.metadata.labels.is_empty()))
-        });
-        self.pod.metadata.labels.insert(key.to_owned(), value.to_owned());
+        self.record(|pod| entry("labels", key, value, pod.metadata.labels.is_empty()));
+        self.pod.to_mut().metadata.labels.insert(key.to_owned(), value.to_owned());
+    }
+
+    fn record_annotation(&mut self, key: &'static str, value: &str) {
+        self.record(|pod| entry("annotations", key, value, !pod.metadata.annotations.has_any));
+        self.pod.to_mut().metadata.annotations.has_any = true;
     }
 
     /// Notes a change that is about to be made.
     fn record(&mut self, addition: impl FnOnce(&Pod) -> Addition) {
-        self.changes += 1;
-        if let Some(additions) = &mut self.additions {
-            additions.push(addition(self.pod));
+        if let Some(Patch(additions)) = &mut self.patch {
+            additions.push(addition(&self.pod));
         }
+    }
+
+    fn node_affinity(&mut self) -> &mut NodeAffinity {
+        self.pod.to_mut().spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default()
+    }
+
+    fn terms(&mut self) -> &mut Vec<Term> {
+        &mut self.node_affinity().required.get_or_insert_default().terms
     }
 }
 
@@ -140,36 +218,16 @@ fn term_path(term: usize) -> FieldPath {
     node_affinity_path().key(NodeAffinity::REQUIRED).key("nodeSelectorTerms").index(term)
 }
 
-fn node_affinity(pod: &mut Pod) -> &mut NodeAffinity {
-    pod.spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default()
-}
-
-fn insert<T: Clone>(list: &mut Vec<T>, position: usize, entry: &T) {
-    list.insert(position.min(list.len()), entry.clone());
+fn missing_affinity_parents(pod: &Pod) -> usize {
+    usize::from(pod.spec.affinity.is_none()) + usize::from(pod.spec.node_affinity().is_none())
 }
 
 /// An empty list is absent or `null` on the wire, so its first entry brings the list along.
-fn insertion<T: Serialize>(list: &[T], path: FieldPath, position: usize, entry: &T) -> Addition {
-    if list.is_empty() {
-        Addition { path, value: json(&[entry]) }
-    } else {
-        Addition { path: path.index(position.min(list.len())), value: json(entry) }
-    }
+fn insertion(list: FieldPath, length: usize, position: usize, value: Value) -> Addition {
+    Addition { path: list.index(position), missing_parents: usize::from(length == 0), value }
 }
 
-fn in_node_affinity(pod: &Pod, addition: Addition) -> Addition {
-    with_parents(addition, usize::from(pod.spec.affinity.is_none()) + usize::from(pod.spec.node_affinity().is_none()))
-}
-
-/// The same addition, made together with its `missing` nearest parents.
-fn with_parents(addition: Addition, missing: usize) -> Addition {
-    if missing == 0 {
-        return addition;
-    }
-    let (kept, created) = addition.path.steps().split_at(addition.path.steps().len() - missing);
-    let value = created.iter().rev().fold(addition.value, |value, step| match step {
-        Step::Key(key) => [b"{", &json(key)[..], b":", &value, b"}"].concat(),
-        Step::Index(_) => [b"[", &value[..], b"]"].concat(),
-    });
-    Addition { path: kept.iter().cloned().collect(), value }
+fn entry(map: &'static str, key: &'static str, value: &str, is_first: bool) -> Addition {
+    let path = FieldPath::of(&["metadata", map, key]);
+    Addition { path, missing_parents: usize::from(is_first), value: Value::Text(value.to_owned()) }
 }

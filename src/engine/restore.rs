@@ -1,78 +1,71 @@
 //! Puts back what was injected and an update would drop.
 //!
-//! `kubectl apply` replaces these lists whole, and the API server refuses to let a pod lose any entry.
+//! `kubectl apply` replaces these lists whole, and the API server refuses to let a pod lose any entry. Only entries of the
+//! stored pod are put back, so this works however the policy has changed since, and can grant nothing.
 
-use super::patch::{Addition, Patcher};
-use crate::model::{NOT_READY, Pod, Preference, Requirement, Toleration, UNREACHABLE};
-use crate::policy::{Policy, Pool};
-use crate::scheduler::built_in;
+use rustc_hash::FxHashSet;
 
-/// Restores into `pod` the entries of `old` that came from the pools named in its annotation.
-pub fn restore(policy: &Policy, pod: &mut Pod, old: &Pod) -> Vec<Addition> {
-    let Some(names) = &old.metadata.annotations.pools else { return Vec::new() };
-    if pod.spec.is_invalid() {
-        return Vec::new();
+use super::patch::Patcher;
+use super::{Injected, Patch};
+use crate::model::{Pod, Toleration};
+use crate::policy::Policy;
+
+pub(super) fn restore(policy: &Policy, pod: &Pod, old: &Pod) -> Patch {
+    let injected = Injected::of(policy, old);
+    if injected.is_empty() || pod.spec.is_invalid() {
+        return Patch::default();
     }
-    let mut pools: Vec<&Pool> = names.split(',').filter_map(|name| policy.pool(name)).collect();
-    pools.sort_by_key(|pool| pool.id);
-    pools.dedup_by_key(|pool| pool.id);
-
-    let mut additions = Vec::new();
-    let mut patcher = Patcher::new(pod, Some(&mut additions));
-    restore_tolerations(&mut patcher, old, &pools);
-    if let Some(pool) = pools.iter().find(|pool| pool.is_required()) {
-        restore_requirements(&mut patcher, old, &pool.requirements);
-    }
-    let stored_at =
-        |injected: Preference| Some((old.spec.preferences().iter().position(|stored| *stored == injected)?, injected));
-    let mut injected: Vec<_> = pools.iter().filter_map(|pool| stored_at(pool.preference()?)).collect();
-    injected.sort_by_key(|(position, _)| *position);
-    for (position, preference) in injected {
-        if !patcher.pod.spec.preferences().iter().any(|own| own.preference == preference.preference) {
-            patcher.insert_preference(position, &preference);
+    let mut patcher = Patcher::recording(pod);
+    restore_tolerations(&mut patcher, pod, old, &injected);
+    restore_requirements(&mut patcher, pod, old, &injected);
+    let kept: FxHashSet<_> = pod.spec.preferences().iter().map(|own| &own.preference).collect();
+    for (position, preference) in old.spec.preferences().iter().enumerate() {
+        if !kept.contains(&preference.preference) && injected.has_preference(preference) {
+            patcher.insert_preference(Some(position), preference);
         }
     }
-    if patcher.changes > 0 && patcher.pod.metadata.annotations.pools.is_none() {
-        patcher.annotate(names.clone());
+    // `kubectl replace` drops the annotations too, and the next update will need them.
+    let (annotations, old_annotations) = (&pod.metadata.annotations, &old.metadata.annotations);
+    if patcher.is_changed() {
+        if let (None, Some(pools)) = (&annotations.pools, &old_annotations.pools) {
+            patcher.annotate_pools(pools.clone());
+        }
+        if let (None, Some(record)) = (&annotations.injected, &old_annotations.injected) {
+            patcher.annotate_injected(record.clone());
+        }
     }
-    additions
+    patcher.finish().1
 }
 
-fn restore_tolerations(patcher: &mut Patcher<'_>, old: &Pod, pools: &[&Pool]) {
-    // The API server appends its two defaults before we are called, so all before them is the author's.
-    let stored = &old.spec.tolerations;
-    let defaults = [NOT_READY, UNREACHABLE].map(built_in::default_toleration);
-    let first_default = stored.iter().position(|toleration| defaults.contains(toleration));
-    let after_defaults = &stored[first_default.unwrap_or(0)..];
-    let is_same = |a: &Toleration, b: &Toleration| {
-        (&a.key, &a.operator, &a.value, &a.effect) == (&b.key, &b.operator, &b.value, &b.effect)
-    };
-    for injected in pools.iter().flat_map(|pool| &pool.taints).map(|taint| &taint.toleration) {
-        if let Some(stored) = after_defaults.iter().find(|stored| is_same(stored, injected))
-            && !patcher.pod.spec.tolerations.iter().any(|own| is_same(own, stored))
-        {
+fn restore_tolerations(patcher: &mut Patcher<'_>, pod: &Pod, old: &Pod, injected: &Injected) {
+    // An update may change the seconds, and nothing else.
+    let but_for_seconds = |toleration: &Toleration| Toleration { toleration_seconds: None, ..toleration.clone() };
+    let kept: FxHashSet<_> = pod.spec.tolerations.iter().map(but_for_seconds).collect();
+    for stored in &old.spec.tolerations {
+        if !kept.contains(&but_for_seconds(stored)) && injected.has_toleration(stored) {
             patcher.append_toleration(stored);
         }
     }
 }
 
-fn restore_requirements(patcher: &mut Patcher<'_>, old: &Pod, injected: &[Requirement]) {
+fn restore_requirements(patcher: &mut Patcher<'_>, pod: &Pod, old: &Pod, injected: &Injected) {
     let Some(old_terms) = old.spec.required_terms() else { return };
-    let Some(terms) = patcher.pod.spec.required_terms() else {
-        if matches!(old_terms, [term] if term.match_expressions == injected) {
-            patcher.create_term(injected.to_vec());
+    let Some(terms) = pod.spec.required_terms() else {
+        if let [term] = old_terms
+            && term.match_fields.is_empty()
+            && term.match_expressions.iter().all(|stored| injected.has_requirement(0, stored))
+        {
+            patcher.create_term(term.match_expressions.clone());
         }
         return;
     };
-    let mut dropped = Vec::new();
     for (index, (term, old_term)) in terms.iter().zip(old_terms).enumerate().filter(|(_, (term, _))| !term.is_empty()) {
-        let kept_at = |requirement| old_term.match_expressions.iter().position(|stored| stored == requirement);
-        let missing = injected.iter().filter(|requirement| !term.match_expressions.contains(requirement));
-        dropped.extend(missing.filter_map(|requirement| Some((index, kept_at(requirement)?, requirement))));
-    }
-    // A gated pod may only append to a term, so each entry goes back to its old place.
-    dropped.sort_by_key(|(term, position, _)| (*term, *position));
-    for (term, position, requirement) in dropped {
-        patcher.insert_requirement(term, position, requirement);
+        let kept: FxHashSet<_> = term.match_expressions.iter().collect();
+        // A gated pod may only append to a term, so each entry goes back to its old place.
+        for (position, stored) in old_term.match_expressions.iter().enumerate() {
+            if !kept.contains(stored) && injected.has_requirement(index, stored) {
+                patcher.insert_requirement(index, Some(position), stored);
+            }
+        }
     }
 }

@@ -10,10 +10,11 @@ use serde::Serialize;
 pub use self::blockers::{Blocker, Obstacle};
 use self::blockers::{Way, blockers};
 pub use self::target::Target;
-use crate::engine::{self, Context, Reason};
+use crate::engine::{self, Origin, Outcome, Parking, PoolOutcome, Question, Reason, Request, Subject};
 use crate::findings::{ObjectName, Record};
-use crate::model::{Node, Pod};
-use crate::policy::{Mode, POOL_LABEL, Policy, Pool, Severity};
+use crate::manifest::Extent;
+use crate::model::{Controller, Node, Pod};
+use crate::policy::{Gap, Mode, Namespace, POOL_LABEL, Policy, Pool, Severity};
 use crate::scheduler::built_in;
 use crate::snapshot::{Error, Snapshot};
 use crate::text::{listed, quoted};
@@ -69,28 +70,30 @@ pub fn explain(
 ) -> Result<Explanation, Error> {
     snapshot.require_nodes()?;
     let is_stored = controller.is_none();
-    let context = controller.map_or_else(
-        || Context::of_stored(&pod, &name.namespace),
-        |(form, kind)| Context::new(form, &name.namespace, kind),
-    );
-    let pinned = engine::pinned_node(&pod, &context);
-    let context = snapshot.inform(context, pinned);
-    let mut injected = pod.clone();
-    let (injection, verdict) = engine::predict(policy, &mut injected, &context);
-    if context.lacked_namespace_labels() {
+    let subject = match &controller {
+        None | Some((Extent::Pod, _)) => Subject::Pod(&pod),
+        Some((_, controller)) => Subject::Template(&pod, controller),
+    };
+    let origin = if is_stored { Origin::Stored } else { Origin::Stated };
+    let request = Request::new(Question::Explain, subject, Namespace::Named(&name.namespace), origin);
+    let outcome = engine::evaluate(policy, &Request { location: path, ..request }, snapshot);
+    if outcome.gaps.contains(&Gap::NamespaceLabels) {
         return Err(Error::Incomplete("Namespace object with the labels that the policy selects by"));
     }
+    let injected = outcome.pod.clone().unwrap_or_else(|| pod.clone());
+    let is_daemon = controller.map_or_else(|| Controller::of_pod(&pod), |(_, own)| own) == Controller::DaemonSet;
+    let is_placed_before_injection = is_daemon && !is_stored;
 
     let mut notes = Vec::new();
-    let changes = injection.pools.iter().map(|added| added.describe(&injected)).collect::<Vec<_>>().join("; ");
-    let is_injected = !is_stored && policy.mode != Mode::Audit && !context.is_placed_before_injection();
+    let changes = outcome.pools.iter().filter_map(|own| own.describe_added()).collect::<Vec<_>>().join("; ");
+    let is_injected = !is_stored && policy.mode != Mode::Audit && !is_placed_before_injection;
     if !changes.is_empty() {
         notes.push(match (is_injected, is_stored) {
             (true, _) => format!("Explained after the webhook injects {changes}."),
             (_, true) => {
                 format!("This pod missed injection. Recreated in enforce or warn mode, it would get {changes}.")
             }
-            _ if context.is_placed_before_injection() => {
+            _ if is_placed_before_injection => {
                 format!("The controller picks nodes by the template, which does not get {changes}.")
             }
             _ => format!("In audit mode nothing is injected. In enforce mode it would get {changes}."),
@@ -98,13 +101,13 @@ pub fn explain(
     }
     let would_injection_help = !changes.is_empty()
         && !is_injected
-        && !context.is_daemon()
+        && !is_daemon
         && snapshot.nodes.values().any(|node| injected.spec.fits(node));
     if is_injected {
         pod = injected;
     }
     if !is_stored {
-        built_in::add_to(&mut pod.spec, context.is_daemon());
+        built_in::add_to(&mut pod.spec, is_daemon);
     }
     if !pod.spec.scheduling_gates.is_empty() {
         notes.push(format!(
@@ -113,22 +116,21 @@ pub fn explain(
         ));
     }
 
-    let (nodes, mut blocked) = group_nodes(policy, snapshot, &pod, &context);
+    let (nodes, mut blocked) =
+        group_nodes(policy, snapshot, &pod, &outcome, (policy.ignores(&name.namespace), is_daemon));
     if nodes.is_empty() {
-        let makers = snapshot
-            .node_pools
-            .values()
-            .filter(|maker| maker.could_run(&pod.spec))
-            .map(|maker| quoted(&maker.node.name));
+        let makers =
+            snapshot.node_pools.values().filter(|maker| maker.can_run(&pod.spec)).map(|maker| quoted(&maker.name));
         notes.extend(
             Some(listed(makers))
                 .filter(|names| !names.is_empty())
                 .map(|names| format!("Karpenter could make a node for it from {names}.")),
         );
     }
-    if is_stored && engine::is_parked(&pod, &context) {
+    if outcome.parking.is_some() {
         notes.push("The webhook parked this pod, to keep its DaemonSet off a reserved node.".to_owned());
-        let first = if engine::is_barred(policy, &pod, &context) { "Settle the denial, then delete" } else { "Delete" };
+        let first =
+            if matches!(outcome.parking, Some(Parking::Held)) { "Settle the denial, then delete" } else { "Delete" };
         let release = format!("{first} the parked pods: {}", engine::RELEASE_COMMAND);
         // No edit opens a node to this pod.
         blocked.iter_mut().flat_map(|group| &mut group.blockers).for_each(|blocker| blocker.fix.clone_from(&release));
@@ -145,13 +147,11 @@ pub fn explain(
         }
         nearest => nearest.map(NodeGroup::fix),
     };
-    let findings =
-        verdict.within(&path).findings.into_iter().map(|finding| Record::new(finding, name.clone(), None)).collect();
-    let pools = injection
-        .selection
-        .considered
+    let findings = outcome.findings.into_iter().map(|finding| Record::new(finding, name.clone(), None)).collect();
+    let pools = outcome
+        .pools
         .iter()
-        .map(|(pool, reason)| PoolMatch {
+        .map(|PoolOutcome { pool, reason, .. }| PoolMatch {
             name: pool.name.clone(),
             applied: reason.is_applied(),
             reason: describe(*reason),
@@ -183,15 +183,15 @@ fn group_nodes(
     policy: &Policy,
     snapshot: &Snapshot,
     pod: &Pod,
-    context: &Context<'_>,
+    outcome: &Outcome,
+    (is_ignored, is_daemon): (bool, bool),
 ) -> (Vec<String>, Vec<NodeGroup>) {
     let mut groups = BTreeMap::<_, Vec<String>>::new();
-    let pool_of = |node: &Node| policy.pools_tainting(node).into_iter().min_by_key(|pool| !pool.claims(node));
-    let is_ignored = policy.ignores(context.namespace);
+    let pool_of = |node: &Node| policy.pools_of(node).into_iter().min_by_key(|pool| !pool.claims(node));
     let way_into = |pool: &Pool| {
         let would_label_help =
-            policy.mode != Mode::Audit && !context.is_daemon() && !pod.metadata.labels.contains_key(POOL_LABEL);
-        match (is_ignored, engine::may_use(pool, pod, context)) {
+            policy.mode != Mode::Audit && !is_daemon && !pod.metadata.labels.contains_key(POOL_LABEL);
+        match (is_ignored, outcome.may_use(pool)) {
             (false, false) => Way::None,
             (false, true) if would_label_help => Way::Label,
             _ => Way::Toleration,
@@ -199,7 +199,7 @@ fn group_nodes(
     };
     for node in snapshot.nodes.values() {
         let pool = pool_of(node);
-        let blockers = blockers(policy, &pod.spec, node, pool.map(|pool| (pool, way_into(pool))));
+        let blockers = blockers(policy, &pod.spec, node, pool.as_deref().map(|pool| (pool, way_into(pool))));
         groups
             .entry((pool.filter(|_| !blockers.is_empty()).map(|pool| pool.name.clone()), blockers))
             .or_default()
@@ -228,6 +228,7 @@ fn describe(reason: Reason) -> String {
         Reason::SelectedByWorkloads => "its workloads list selects this pod".to_owned(),
         Reason::NotAllowed => "it is reserved, and its allow list does not include this pod".to_owned(),
         Reason::Outranked => "its workloads list selects this pod, but another required pool comes first".to_owned(),
+        Reason::Confined => "the label names it, but another pool confines this pod".to_owned(),
         Reason::WouldOpenReservedPool => "with the other pools' tolerations, it would open a reserved pool".to_owned(),
     }
 }

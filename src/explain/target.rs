@@ -1,10 +1,9 @@
 //! Finding what `explain` is asked about.
 
-use crate::engine::Form;
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
 use crate::manifest::{self, Extent, Subject};
-use crate::model::{Pod, WorkloadKind};
+use crate::model::{Controller, Pod, WorkloadKind};
 use crate::snapshot::{Error, Snapshot};
 use crate::text::{listed, quoted};
 use crate::yaml::{self, Source};
@@ -15,21 +14,16 @@ pub struct Target {
     pub(crate) pod: Pod,
     pub(crate) path: FieldPath,
     /// `None` for a stored pod, which is explained as it is.
-    pub(crate) controller: Option<(Form, String)>,
+    pub(crate) controller: Option<(Extent, Controller)>,
     pub(crate) bound_to: Option<String>,
 }
 
 impl Target {
-    pub fn stored(
-        snapshot: &Snapshot,
-        kind: &WorkloadKind,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Self, Error> {
+    pub fn stored(snapshot: &Snapshot, kind: WorkloadKind, namespace: Option<&str>, name: &str) -> Result<Self, Error> {
         let is_wanted = |own_namespace: &str, own_name: &str| {
             own_name == name && namespace.is_none_or(|wanted| wanted == own_namespace)
         };
-        let path = FieldPath::of(kind.pod_path);
+        let path = FieldPath::of(kind.pod_path());
         let pods =
             snapshot.pods.iter().filter(|((namespace, name), _)| kind.is_pod() && is_wanted(namespace, name)).map(
                 |((namespace, name), pod)| Self {
@@ -43,19 +37,19 @@ impl Target {
         let workloads = snapshot
             .workloads
             .iter()
-            .filter(|(own, _)| own.kind == kind.kind && is_wanted(&own.namespace, &own.name))
+            .filter(|(own, _)| own.kind == kind.name() && is_wanted(&own.namespace, &own.name))
             .map(|(name, workload)| Self {
                 name: name.clone(),
                 pod: workload.template.to_object(),
                 path: path.clone(),
-                controller: Some((Form::Template, kind.controller.to_owned())),
+                controller: Some((Extent::Template, kind.controller())),
                 bound_to: None,
             });
         let mut found: Vec<_> = pods.chain(workloads).collect();
         if found.len() > 1 {
             return Err(Error::Other(format!(
                 "{} {} is in the namespaces {}: choose one with -n",
-                kind.kind,
+                kind.name(),
                 quoted(name),
                 listed(found.iter().map(|target| quoted(&target.name.namespace)))
             )));
@@ -64,7 +58,7 @@ impl Target {
         found.pop().ok_or_else(|| {
             Error::Other(format!(
                 "there is no {} {} in {place}. Check the name, and give the namespace with -n",
-                kind.kind,
+                kind.name(),
                 quoted(name)
             ))
         })
@@ -89,12 +83,11 @@ impl Target {
                         subject.namespace.as_deref().unwrap_or(default_namespace),
                         found.name(),
                     );
-                    let form = if subject.extent == Extent::Pod { Form::Pod } else { Form::Template };
                     let target = Self {
                         name,
                         pod: subject.pod,
                         path: subject.path,
-                        controller: Some((form, subject.controller)),
+                        controller: Some((subject.extent, subject.controller)),
                         bound_to: None,
                     };
                     targets.extend((subject.extent != Extent::Tolerations).then_some(target));

@@ -43,6 +43,7 @@ type Member<'a> = (&'a Node, bool);
 
 pub(crate) fn infer<'a>(
     snapshot: &'a Snapshot,
+    samples: &'a [Node],
     well_known: &DeclaredTaints,
 ) -> (Vec<InferredPool<'a>>, Vec<Suspect<'a>>) {
     let startup: BTreeSet<_> =
@@ -50,12 +51,8 @@ pub(crate) fn infer<'a>(
     let is_lasting = |taint: &&Taint| {
         !startup.contains(&taint.key) && !catalog::find(&taint.key).is_some_and(WellKnown::is_transient)
     };
-    let all: Vec<Member<'a>> = snapshot
-        .nodes
-        .values()
-        .map(|node| (node, false))
-        .chain(snapshot.node_pools.values().map(|maker| (&maker.node, true)))
-        .collect();
+    let all: Vec<Member<'a>> =
+        snapshot.nodes.values().map(|node| (node, false)).chain(samples.iter().map(|node| (node, true))).collect();
     let mut carriers = BTreeMap::<&Taint, Vec<&Node>>::new();
     for (node, _) in &all {
         node.taints.iter().filter(is_lasting).for_each(|taint| carriers.entry(taint).or_default().push(node));

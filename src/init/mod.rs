@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use self::infer_pools::{InferredPool, Suspect, infer};
 use crate::audit::{Denied, audit};
-use crate::engine::load_policy;
-use crate::engine::rules::NODE_AGENT_RULES;
+use crate::engine::Rule;
+use crate::model::{Controller, Node};
 use crate::policy::{POOL_LABEL, Placement, Policy};
+use crate::scheduler::karpenter::NodePool;
 use crate::snapshot::{Error, Snapshot};
 use crate::text::{counted, listed, printable};
 use crate::yaml::{Source, to_flow, to_scalar};
@@ -46,11 +47,17 @@ pub struct Draft {
 pub fn init(snapshot: &Snapshot) -> Result<Draft, Error> {
     snapshot.require_nodes()?;
     let load = |text: String| {
-        load_policy(&Source::new("the generated policy", text))
+        crate::policy_files::load(&[Source::new("the generated policy", text)])
             .map_err(|error| Error::Other(format!("the nodes' taints or labels make no valid policy: {error}")))
     };
     let bare = load(HEADER.to_owned())?;
-    let (pools, suspects) = infer(snapshot, &bare.taints);
+    let sample = |maker: &NodePool| Node {
+        name: maker.name.clone(),
+        labels: maker.fixed_labels(),
+        taints: maker.taints.clone(),
+    };
+    let samples: Vec<_> = snapshot.node_pools.values().map(sample).collect();
+    let (pools, suspects) = infer(snapshot, &samples, &bare.taints);
     let warnings: Vec<_> = suspects.iter().map(describe_suspect).collect();
     let body = [pools_section(snapshot, &bare, &pools, &warnings), known_taints_section(snapshot)].concat();
 
@@ -59,10 +66,10 @@ pub fn init(snapshot: &Snapshot) -> Result<Draft, Error> {
         .report
         .findings
         .iter()
-        .filter(|finding| finding.object.kind == "DaemonSet" && is_agent_rule(finding.rule));
+        .filter(|finding| finding.object.kind == "DaemonSet" && finding.rule.spares_node_agents());
     let agents: BTreeSet<_> = agents.map(|finding| finding.object.namespace.as_str()).collect();
     let denied = strict.denied.iter().filter_map(|denied| {
-        let is_excused = |rule: &&str| denied.controller == "DaemonSet" && is_agent_rule(rule);
+        let is_excused = |rule: &Rule| denied.controller == Controller::DaemonSet && rule.spares_node_agents();
         let rules: Vec<_> = denied.rules.iter().copied().filter(|rule| !is_excused(rule)).collect();
         (!rules.is_empty()).then(|| exemption(denied, &rules))
     });
@@ -156,7 +163,7 @@ fn known_taints_section(snapshot: &Snapshot) -> String {
     }
 }
 
-fn exemption(Denied { object, controller, labels, .. }: &Denied, rules: &[&str]) -> String {
+fn exemption(Denied { object, controller, labels, .. }: &Denied, rules: &[Rule]) -> String {
     let pick = |is_picked: &dyn Fn(&str) -> bool| -> BTreeMap<_, _> {
         labels.iter().filter(|(key, _)| is_picked(key)).collect()
     };
@@ -169,15 +176,11 @@ fn exemption(Denied { object, controller, labels, .. }: &Denied, rules: &[&str])
         format!("namespaces: {}", to_flow(&json!([object.namespace]))),
     ];
     // A kind that is one letter from a built-in one would be refused as a typo.
-    if crate::policy::is_valid_kind(controller) {
-        lines.push(format!("kinds: {}", to_flow(&json!([controller]))));
+    if crate::policy::is_valid_kind(controller.name()) {
+        lines.push(format!("kinds: {}", to_flow(&json!([controller.name()]))));
     }
     lines
         .extend((!selector.is_empty()).then(|| format!("podSelector: {}", to_flow(&json!({"matchLabels": selector})))));
     lines.push(format!("rules: {}", to_flow(&json!(rules))));
     lines.join("\n    ") + "\n"
-}
-
-fn is_agent_rule(id: &str) -> bool {
-    NODE_AGENT_RULES.iter().any(|rule| rule.id == id)
 }

@@ -1,7 +1,7 @@
 //! The Kubernetes objects in a document.
 
 use crate::field_path::FieldPath;
-use crate::model::{WORKLOAD_KINDS, WorkloadKind};
+use crate::model::WorkloadKind;
 use crate::yaml::{Error, Node};
 
 /// Files in these groups configure tools and never reach a cluster.
@@ -127,7 +127,7 @@ pub(super) fn in_end_of_list<'d, 'a>(frame: &'d Node<'a>, head: &'d ListType) ->
 fn lacks_its_type(node: &Node<'_>) -> bool {
     let is_workload = node
         .text_at(&["kind"])
-        .is_some_and(|kind| kind == "List" || WORKLOAD_KINDS.iter().any(|known| known.kind == kind));
+        .is_some_and(|kind| kind == "List" || WorkloadKind::ALL.iter().any(|known| known.name() == kind));
     let has_body = node.get("metadata").is_some() && node.get("spec").is_some();
     let items = node.get("items").and_then(Node::list);
     (is_workload && (has_body || items.is_some()))

@@ -3,7 +3,7 @@
 use super::Manifest;
 use super::flaw::{Crumb, Flaw, TOLERATIONS, find_strays, path_of, read_tolerations};
 use crate::field_path::FieldPath;
-use crate::model::{Effect, NOT_READY, Pod, Taint, WorkloadKind};
+use crate::model::{Controller, Effect, NOT_READY, Pod, Taint, WorkloadKind};
 use crate::scheduler::built_in;
 use crate::yaml::{Error, Node};
 
@@ -40,7 +40,8 @@ pub struct PodSubject {
     /// From the object to the pod or, for [`Extent::Tolerations`], to the map that holds the list.
     pub path: FieldPath,
     /// What would control the pod.
-    pub controller: String,
+    pub controller: Controller,
+    pub is_controller_guessed: bool,
     /// The namespace of the nearest object around the pod that states one.
     pub namespace: Option<String>,
     pub pod: Pod,
@@ -62,18 +63,17 @@ struct Search<'d> {
 /// The nearest object around a value.
 #[derive(Clone, Copy)]
 struct Holder<'d> {
+    group: &'d str,
     kind: &'d str,
     namespace: Option<&'d str>,
 }
 
 impl<'d> Search<'d> {
     fn object(&mut self, manifest: &Manifest<'d, '_>, outer_namespace: Option<&'d str>) -> Result<(), Error> {
-        let holder = Holder {
-            kind: WorkloadKind::controller_name(manifest.group, manifest.kind),
-            namespace: manifest.namespace().or(outer_namespace),
-        };
+        let holder =
+            Holder { group: manifest.group, kind: manifest.kind, namespace: manifest.namespace().or(outer_namespace) };
         if let Some(kind) = WorkloadKind::find(manifest.group, manifest.kind) {
-            return self.pod(manifest.node, Some(kind), Holder { kind: kind.controller, ..holder });
+            return self.pod(manifest.node, Some(kind), holder);
         }
         match (manifest.group, manifest.kind) {
             ("", "Node") => self.taints(manifest.node, &["spec"]),
@@ -112,8 +112,8 @@ impl<'d> Search<'d> {
     }
 
     /// Takes the pod of a built-in workload or, without `kind`, a pod template in a custom resource.
-    fn pod(&mut self, root: &'d Node<'_>, kind: Option<&WorkloadKind>, holder: Holder<'d>) -> Result<(), Error> {
-        let pod_path = kind.map_or(&[][..], |kind| kind.pod_path);
+    fn pod(&mut self, root: &'d Node<'_>, kind: Option<WorkloadKind>, holder: Holder<'d>) -> Result<(), Error> {
+        let pod_path = kind.map_or(&[][..], |kind| kind.pod_path());
         let path = path_of(&self.trail).join(&FieldPath::of(pod_path));
         let mut flaws = Vec::new();
         find_strays(root, &mut self.trail, &path.clone().key("spec"), &mut flaws);
@@ -173,17 +173,27 @@ impl<'d> Search<'d> {
     }
 
     fn push(&mut self, extent: Extent, path: FieldPath, holder: Holder<'_>, pod: Pod, flaws: Vec<Flaw>) {
-        let (controller, namespace) = (holder.kind.to_owned(), holder.namespace.map(str::to_owned));
-        self.subjects.push(Subject::Pod(Box::new(PodSubject { extent, path, controller, namespace, pod, flaws })));
+        let built_in = WorkloadKind::find(holder.group, holder.kind);
+        let controller =
+            built_in.map_or_else(|| Controller::of_owner(holder.group, holder.kind), WorkloadKind::controller);
+        let is_controller_guessed = built_in.is_none() && controller != Controller::Nothing;
+        let namespace = holder.namespace.map(str::to_owned);
+        let subject = PodSubject { extent, path, controller, is_controller_guessed, namespace, pod, flaws };
+        self.subjects.push(Subject::Pod(Box::new(subject)));
     }
 
     fn taints(&mut self, root: &Node<'_>, parent: &[&'static str]) {
         for key in ["taints", "startupTaints"] {
             let Some(items) = root.at(parent).and_then(|spec| spec.get(key)?.list()) else { continue };
-            // Only the keys are judged.
             let taints = items
                 .iter()
-                .map(|item| Taint::new(item.text_at(&["key"]).unwrap_or_default(), "", Effect::NoSchedule))
+                .map(|item| {
+                    Taint::new(
+                        item.text_at(&["key"]).unwrap_or_default(),
+                        item.text_at(&["value"]).unwrap_or_default(),
+                        Effect::NoSchedule,
+                    )
+                })
                 .collect();
             self.subjects
                 .push(Subject::Taints { path: path_of(&self.trail).join(&FieldPath::of(parent)).key(key), taints });
@@ -193,7 +203,6 @@ impl<'d> Search<'d> {
 
 fn decode_pod(node: Option<&Node<'_>>, spec: Option<&Node<'_>>) -> Result<Pod, Error> {
     let metadata = node.and_then(|node| node.get("metadata")).map(Node::decode).transpose()?;
-    let spec =
-        spec.map(|spec| spec.without(&[TOLERATIONS, "template", "jobTemplate", "taints"]).decode()).transpose()?;
-    Ok(Pod { metadata: metadata.unwrap_or_default(), spec: spec.unwrap_or_default(), template: None })
+    let spec = spec.map(|spec| spec.without(&[TOLERATIONS]).decode()).transpose()?;
+    Ok(Pod { metadata: metadata.unwrap_or_default(), spec: spec.unwrap_or_default() })
 }

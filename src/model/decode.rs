@@ -15,11 +15,6 @@ pub const MAX_ENTRIES: usize = 250_000;
 /// Each can also bring a finding, which is several times its size.
 const TOLERATION_WEIGHT: usize = 5;
 
-/// The lists that make up most of a pod or a node, and that nothing here reads. Labels and annotations
-/// may have these names too, but their values are never lists.
-pub const UNREAD_LISTS: [&str; 8] =
-    ["managedFields", "env", "volumes", "volumeMounts", "containerStatuses", "conditions", "images", "args"];
-
 thread_local! {
     static ENTRIES_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
 }
@@ -86,12 +81,12 @@ fn weighted_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D, weigh
 }
 
 /// A value built from the entries of a map, one at a time.
-pub(super) trait FromEntries: Default {
+pub(crate) trait FromEntries: Default {
     fn read_value<'de, A: MapAccess<'de>>(&mut self, key: CompactString, map: &mut A) -> Result<(), A::Error>;
 }
 
 /// Reads a map, or `null`.
-pub(super) fn entries<'de, D: Deserializer<'de>, T: FromEntries>(input: D) -> Result<T, D::Error> {
+pub(crate) fn entries<'de, D: Deserializer<'de>, T: FromEntries>(input: D) -> Result<T, D::Error> {
     struct Entries<T>(T);
 
     impl<'de, T: FromEntries> Visitor<'de> for Entries<T> {

@@ -1,24 +1,33 @@
-//! Kubernetes' own vocabulary: taints, tolerations and node affinity, and how it matches them.
+//! Kubernetes' own types, decoded no further than placement needs, and how Kubernetes matches them.
+//!
+//! [`Pod`], [`Workload`], [`Node`] and [`Claim`] decode from whole objects, whether those come from a review, a file or
+//! the API server. [`NodeConstraints`] reasons about a pod's selector and affinity without looking at any node.
 
 mod affinity;
+mod claim;
 mod constraint;
 pub mod decode;
+mod metadata;
 pub mod names;
+mod node;
 mod pod;
 mod requirement;
 mod selector_syntax;
 mod taint;
 mod toleration;
-mod workload_kind;
+mod workload;
 
 pub use affinity::{Affinity, NodeAffinity, NodeSelector, Preference, Term};
-pub use constraint::NodeConstraints;
-pub use pod::{Annotations, Metadata, Node, Owner, POOLS_ANNOTATION, Pod, PodSpec};
+pub use claim::{Claim, ClaimName, DeviceRequest};
+pub use constraint::{NodeConstraints, can_all_hold};
+pub use metadata::{Annotations, INJECTED_ANNOTATION, Metadata, Owner, POOLS_ANNOTATION};
+pub use node::Node;
+pub use pod::{Pod, PodSpec, Resource};
 pub use requirement::{LabelSelector, Labels, Operator, Requirement};
 pub use selector_syntax::parse_selector;
 pub use taint::{Effect, Taint, TaintSpelling};
 pub use toleration::{Defect, Toleration};
-pub use workload_kind::{WORKLOAD_KINDS, WorkloadKind};
+pub use workload::{Controller, Workload, WorkloadKind};
 
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";

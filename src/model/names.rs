@@ -40,6 +40,11 @@ pub fn is_label_key(text: &str) -> bool {
     !name.is_empty() && is_label_value(name)
 }
 
+/// Whether Kubernetes calls this an extended resource: one with a domain, which is not Kubernetes' own.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,19 +1,17 @@
-//! The few fields of a Kubernetes object that bear on placement. Decoding skips all others.
+//! The few fields of a pod that the engine reads. Decoding skips all others, which keeps a review cheap.
 
 use std::fmt;
 
 use compact_str::CompactString;
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 
 use super::decode::{self, FromEntries};
-use super::{Affinity, Labels, NodeAffinity, Preference, Requirement, Taint, Term, Toleration};
+use super::{
+    Affinity, ClaimName, Labels, Metadata, Node, NodeAffinity, Preference, Requirement, Taint, Term, Toleration,
+};
 
-/// Names the pools that were applied to a pod.
-pub const POOLS_ANNOTATION: &str = "taintgate.dev/pools";
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-
-/// A pod, a pod template, a workload or a node. One shape serves all, so a review is read in one pass.
+/// A pod or a pod template.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -21,65 +19,6 @@ pub struct Pod {
     pub metadata: Metadata,
     #[serde(deserialize_with = "decode::nullable")]
     pub spec: PodSpec,
-    /// Only a `PodTemplate` has this.
-    pub template: Option<Box<Pod>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
-    pub name: String,
-    pub generate_name: String,
-    pub namespace: String,
-    #[serde(deserialize_with = "decode::entries")]
-    pub labels: Labels,
-    #[serde(deserialize_with = "decode::entries")]
-    pub annotations: Annotations,
-    #[serde(deserialize_with = "decode::list")]
-    pub owner_references: Vec<Owner>,
-    pub deletion_timestamp: Option<String>,
-}
-
-impl Metadata {
-    pub fn controller(&self) -> Option<&Owner> {
-        self.owner_references.iter().find(|owner| owner.controller == Some(true))
-    }
-
-    /// The name, or its prefix while the API server has yet to choose one.
-    pub fn display_name(&self) -> &str {
-        if self.name.is_empty() { &self.generate_name } else { &self.name }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Owner {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub uid: Option<String>,
-    pub controller: Option<bool>,
-}
-
-/// What the engine reads of the annotations, which can be far larger than the rest of a pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Annotations {
-    pub has_any: bool,
-    pub claims_mirror: bool,
-    pub pools: Option<String>,
-}
-
-impl FromEntries for Annotations {
-    fn read_value<'de, A: MapAccess<'de>>(&mut self, key: CompactString, map: &mut A) -> Result<(), A::Error> {
-        self.has_any = true;
-        self.claims_mirror |= key == MIRROR_ANNOTATION;
-        if key == POOLS_ANNOTATION {
-            self.pools = map.next_value()?;
-        } else {
-            map.next_value::<IgnoredAny>()?;
-        }
-        Ok(())
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -102,12 +41,10 @@ pub struct PodSpec {
     pub containers: Option<Vec<Container>>,
     #[serde(deserialize_with = "decode::list")]
     pub init_containers: Vec<Container>,
-    pub template: Option<Box<Pod>>,
-    pub job_template: Option<Box<Pod>>,
+    #[serde(deserialize_with = "decode::nullable")]
+    pub runtime_class_name: CompactString,
     #[serde(deserialize_with = "decode::list")]
-    pub taints: Vec<Taint>,
-    /// Set on a cordoned node.
-    pub unschedulable: bool,
+    pub resource_claims: Vec<PodClaim>,
 }
 
 fn containers<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Container>>, D::Error> {
@@ -140,9 +77,30 @@ impl PodSpec {
         containers.flat_map(|container| container.resources.requests.iter().chain(&container.resources.limits))
     }
 
-    /// Whether a container asks for more than none of the resource.
-    pub fn requests(&self, name: &str) -> bool {
-        self.resources().any(|resource| resource.name == name && !resource.is_zero)
+    /// The resources of which a container asks for more than none.
+    pub fn requested(&self) -> impl Iterator<Item = &str> {
+        self.resources().filter(|resource| !resource.is_zero).map(|resource| resource.name.as_str())
+    }
+
+    /// Gives each container a limit for those of the resources that it does not name, as a LimitRange does.
+    pub fn default_resources(&mut self, defaults: &[Resource]) {
+        for container in self.containers.iter_mut().flatten().chain(&mut self.init_containers) {
+            let limits = &mut container.resources.limits;
+            for default in defaults {
+                if limits.iter().all(|own| own.name != default.name) {
+                    limits.push(default.clone());
+                }
+            }
+        }
+    }
+
+    /// The claims and claim templates through which the pod asks for devices.
+    pub fn claims(&self) -> impl Iterator<Item = ClaimName> {
+        self.resource_claims.iter().filter_map(|claim| match claim {
+            PodClaim { resource_claim_name: Some(name), .. } => Some(ClaimName::Claim(name.clone())),
+            PodClaim { resource_claim_template_name: Some(name), .. } => Some(ClaimName::Template(name.clone())),
+            _ => None,
+        })
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -179,6 +137,15 @@ impl PodSpec {
 #[serde(default)]
 pub struct Gate {
     pub name: String,
+}
+
+/// An entry of `resourceClaims`, which names a claim or a template for one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodClaim {
+    pub name: String,
+    pub resource_claim_name: Option<String>,
+    pub resource_claim_template_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -247,19 +214,5 @@ impl Visitor<'_> for IsZero {
 
     fn visit_unit<E>(self) -> Result<Self, E> {
         Ok(self)
-    }
-}
-
-/// A node, as placement sees it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Node {
-    pub name: String,
-    pub labels: Labels,
-    pub taints: Vec<Taint>,
-}
-
-impl From<Pod> for Node {
-    fn from(object: Pod) -> Self {
-        Self { name: object.metadata.name, labels: object.metadata.labels, taints: object.spec.taints }
     }
 }

@@ -54,6 +54,12 @@ impl Toleration {
         }
     }
 
+    /// The same toleration, however `Equal` is spelt and whatever its seconds.
+    pub fn normalised(&self) -> Self {
+        let operator = if self.is_equal() { "".into() } else { self.operator.clone() };
+        Self { operator, toleration_seconds: None, ..self.clone() }
+    }
+
     pub fn is_exists(&self) -> bool {
         self.operator == "Exists"
     }

@@ -1,18 +1,19 @@
 //! Finds the few pools that can concern a pod, so that a review costs the same with 1,000 pools as with 3.
 //!
 //! Each matcher is filed under a trait that its pods must have. A lookup gives candidates, which the
-//! caller still tests, so a hash collision is harmless.
+//! caller still tests, so a hash collision is harmless. Pools are given by their position in `Policy::pools`.
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Candidate, Matcher, Pool, PoolId};
-use crate::model::{Labels, NodeConstraints, Operator, Requirement};
+use super::{Candidate, Globs, Matcher, Namespace, Pool};
+use crate::model::{Labels, Operator, Requirement};
 
 #[derive(Clone, Copy, Hash)]
-enum Owner {
+enum Carrier {
     Pod,
     Namespace,
     Node,
@@ -20,11 +21,12 @@ enum Owner {
 
 #[derive(Hash)]
 enum Trait<'a> {
-    Label(Owner, &'a str, &'a str),
-    LabelKey(Owner, &'a str),
+    Label(Carrier, &'a str, &'a str),
+    LabelKey(Carrier, &'a str),
     NamespacePrefix(&'a str),
     ServiceAccount(&'a str),
-    Resource(&'a str),
+    ResourcePrefix(&'a str),
+    DeviceClass(&'a str),
     AnyPod,
 }
 
@@ -37,25 +39,30 @@ impl Trait<'_> {
 /// Traits of which every match has at least one.
 type Choice = Vec<u64>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct PoolIndex {
-    by_trait: FxHashMap<u64, Vec<PoolId>>,
-    prefix_lengths: BTreeSet<usize>,
+    by_trait: FxHashMap<u64, Vec<usize>>,
+    namespace_prefix_lengths: BTreeSet<usize>,
+    resource_prefix_lengths: BTreeSet<usize>,
+    /// Pools that say only which labels their nodes lack.
+    labelled_by_absence: Vec<usize>,
     /// Candidates whenever a namespace's labels are not known.
-    selecting_namespaces: Vec<PoolId>,
+    selecting_namespaces: Vec<usize>,
 }
 
 impl PoolIndex {
-    pub fn new(pools: &[Pool]) -> Self {
+    pub fn new(pools: &[Arc<Pool>]) -> Self {
         let mut index = Self::default();
-        let mut conditions: Vec<(PoolId, Vec<Choice>)> = Vec::new();
-        for pool in pools {
-            conditions.extend(pool.workloads.iter().map(|matcher| (pool.id, index.choices(matcher))));
-            if pool.hard_taints().next().is_some() {
-                conditions.push((pool.id, label_choices(Owner::Node, &pool.requirements).collect()));
+        let mut conditions: Vec<(usize, Vec<Choice>)> = Vec::new();
+        for (at, pool) in pools.iter().enumerate() {
+            conditions.extend(pool.workloads.iter().map(|matcher| (at, index.choices(matcher))));
+            let node_labels: Vec<_> = label_choices(Carrier::Node, &pool.requirements).collect();
+            if node_labels.is_empty() && !pool.requirements.is_empty() {
+                index.labelled_by_absence.push(at);
             }
+            conditions.push((at, node_labels));
             if pool.workloads.iter().any(|matcher| !matcher.namespace_selector.is_empty()) {
-                index.selecting_namespaces.push(pool.id);
+                index.selecting_namespaces.push(at);
             }
         }
         let mut popularity = FxHashMap::<u64, usize>::default();
@@ -72,26 +79,20 @@ impl PoolIndex {
     }
 
     fn choices(&mut self, matcher: &Matcher) -> Vec<Choice> {
-        let mut choices: Vec<Choice> = label_choices(Owner::Pod, &matcher.pod_selector)
-            .chain(label_choices(Owner::Namespace, &matcher.namespace_selector))
+        let mut choices: Vec<Choice> = label_choices(Carrier::Pod, &matcher.pod_selector)
+            .chain(label_choices(Carrier::Namespace, &matcher.namespace_selector))
             .collect();
-        choices.extend(
-            matcher.resources.iter().map(|names| names.iter().map(|name| Trait::Resource(name).id()).collect()),
-        );
-        choices.extend(
-            matcher
-                .service_accounts
-                .iter()
-                .map(|names| names.iter().map(|name| Trait::ServiceAccount(name).id()).collect()),
-        );
+        if let Some(names) = &matcher.service_accounts {
+            choices.push(names.iter().map(|name| Trait::ServiceAccount(name).id()).collect());
+        }
+        if let Some(names) = &matcher.device_classes {
+            choices.push(names.iter().map(|name| Trait::DeviceClass(name).id()).collect());
+        }
+        if let Some(globs) = &matcher.resources {
+            choices.push(prefix_choice(globs, Trait::ResourcePrefix, &mut self.resource_prefix_lengths));
+        }
         if let Some(globs) = &matcher.namespaces {
-            let prefixes = globs.patterns().filter_map(|pattern| pattern.split(['*', '?']).next());
-            choices.push(
-                prefixes
-                    .inspect(|prefix| _ = self.prefix_lengths.insert(prefix.len()))
-                    .map(|prefix| Trait::NamespacePrefix(prefix).id())
-                    .collect(),
-            );
+            choices.push(prefix_choice(globs, Trait::NamespacePrefix, &mut self.namespace_prefix_lengths));
         }
         if choices.is_empty() {
             choices.push(vec![Trait::AnyPod.id()]);
@@ -99,42 +100,65 @@ impl PoolIndex {
         choices
     }
 
-    /// The pools whose `workloads` might select the pod, in file order.
-    pub fn for_pod(&self, candidate: &Candidate<'_>) -> Vec<PoolId> {
+    /// The pools whose `workloads` might select the pod, in order.
+    pub fn for_pod(&self, candidate: &Candidate<'_>, pool_count: usize) -> Vec<usize> {
         let Some(pod) = candidate.pod else { return Vec::new() };
-        let prefixes = self.prefix_lengths.iter().filter_map(|length| candidate.namespace.get(..*length));
-        let traits = label_traits(Owner::Pod, &pod.metadata.labels)
-            .chain(candidate.namespace_labels.into_iter().flat_map(|labels| label_traits(Owner::Namespace, labels)))
-            .chain(prefixes.map(Trait::NamespacePrefix))
-            .chain(pod.spec.resources().map(|resource| Trait::Resource(&resource.name)))
+        let (Namespace::Named(namespace), Some(device_classes), false) =
+            (candidate.namespace, candidate.device_classes, candidate.is_partial)
+        else {
+            // A trait that is not known rules nothing out.
+            return (0..pool_count).collect();
+        };
+        let resources = pod.spec.requested().flat_map(|name| prefixes(name, &self.resource_prefix_lengths));
+        let traits = label_traits(Carrier::Pod, &pod.metadata.labels)
+            .chain(candidate.namespace_labels.into_iter().flat_map(|labels| label_traits(Carrier::Namespace, labels)))
+            .chain(prefixes(namespace, &self.namespace_prefix_lengths).map(Trait::NamespacePrefix))
+            .chain(resources.map(Trait::ResourcePrefix))
+            .chain(device_classes.iter().map(|class| Trait::DeviceClass(class)))
             .chain([Trait::ServiceAccount(pod.spec.service_account()), Trait::AnyPod]);
         self.lookup(traits, if candidate.namespace_labels.is_none() { &self.selecting_namespaces } else { &[] })
     }
 
-    /// The tainted pools that the constraints might pin a pod to, in file order.
-    pub fn for_constraints(&self, constraints: &NodeConstraints<'_>) -> Vec<PoolId> {
-        let traits = constraints.mentioned().flat_map(|(key, values)| {
-            values
-                .iter()
-                .map(move |value| Trait::Label(Owner::Node, key, value))
-                .chain([Trait::LabelKey(Owner::Node, key)])
+    /// The pools whose nodes might have one of these labels, in order.
+    pub fn for_node_labels<'a>(&self, labels: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<usize> {
+        let traits = labels.flat_map(|(key, values)| {
+            let pairs = values.iter().map(move |value| Trait::Label(Carrier::Node, key, value));
+            pairs.chain([Trait::LabelKey(Carrier::Node, key)])
         });
         self.lookup(traits, &[])
     }
 
-    fn lookup<'a>(&self, traits: impl Iterator<Item = Trait<'a>>, also: &[PoolId]) -> Vec<PoolId> {
-        let filed = traits.filter_map(|found| self.by_trait.get(&found.id())).flatten();
-        let mut pools = BTreeSet::new();
-        pools.extend(filed.chain(also).copied());
-        pools.into_iter().collect()
+    pub fn labelled_by_absence(&self) -> impl Iterator<Item = usize> {
+        self.labelled_by_absence.iter().copied()
+    }
+
+    fn lookup<'a>(&self, traits: impl Iterator<Item = Trait<'a>>, also: &[usize]) -> Vec<usize> {
+        // A pod can repeat a trait, which must not repeat the walk over the pools that are filed under it.
+        let mut ids: Vec<_> = traits.map(|found| found.id()).filter(|id| self.by_trait.contains_key(id)).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let mut pools: Vec<_> = ids.iter().flat_map(|id| &self.by_trait[id]).chain(also).copied().collect();
+        pools.sort_unstable();
+        pools.dedup();
+        pools
     }
 }
 
-fn label_traits(owner: Owner, labels: &Labels) -> impl Iterator<Item = Trait<'_>> {
+fn prefix_choice<'g>(globs: &'g Globs, as_trait: fn(&'g str) -> Trait<'g>, lengths: &mut BTreeSet<usize>) -> Choice {
+    let prefixes: Vec<_> = globs.patterns().map(Globs::prefix).collect();
+    lengths.extend(prefixes.iter().map(|prefix| prefix.len()));
+    prefixes.into_iter().map(|prefix| as_trait(prefix).id()).collect()
+}
+
+fn prefixes<'a>(name: &'a str, lengths: &BTreeSet<usize>) -> impl Iterator<Item = &'a str> {
+    lengths.iter().filter_map(move |length| name.get(..*length))
+}
+
+fn label_traits(owner: Carrier, labels: &Labels) -> impl Iterator<Item = Trait<'_>> {
     labels.iter().flat_map(move |(key, value)| [Trait::Label(owner, key, value), Trait::LabelKey(owner, key)])
 }
 
-fn label_choices(owner: Owner, requirements: &[Requirement]) -> impl Iterator<Item = Choice> {
+fn label_choices(owner: Carrier, requirements: &[Requirement]) -> impl Iterator<Item = Choice> {
     requirements.iter().filter_map(move |Requirement { key, operator, values }| match operator {
         Operator::In => Some(values.iter().map(|value| Trait::Label(owner, key, value).id()).collect()),
         Operator::Exists | Operator::Gt | Operator::Lt => Some(vec![Trait::LabelKey(owner, key).id()]),

@@ -23,7 +23,7 @@ pub struct Suggestion {
 }
 
 /// Known keys, prepared for comparison. Earlier ones win ties.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     keys: Vec<Key>,
 }
@@ -37,7 +37,13 @@ impl<'a> FromIterator<&'a str> for Dictionary {
 
 impl Dictionary {
     pub fn add(&mut self, key: &str) {
-        self.keys.extend(key.is_ascii().then(|| Key::new(key)));
+        if key.is_ascii() {
+            self.keys.push(Key::new(key));
+        }
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().map(|key| key.text.as_str())
     }
 
     /// What `unknown` is a misspelling of. An entry that ends in `/` stands for every key with that prefix.
@@ -65,7 +71,23 @@ impl Dictionary {
     }
 }
 
-#[derive(Debug)]
+/// Whether someone who half remembers one domain would write the other: both belong to one project or company, and they
+/// are not siblings such as `eu.example.com` and `us.example.com`.
+pub fn are_neighbouring_domains(a: &str, b: &str) -> bool {
+    let is_kubernetes = |domain: &str| ["kubernetes.io", "k8s.io", "x-k8s.io"].iter().any(|own| is_within(domain, own));
+    let without_ending = |domain: &'_ str| domain.rsplit_once('.').map(|(rest, _)| rest.to_owned());
+    a != b
+        && ((is_kubernetes(a) && is_kubernetes(b))
+            || is_within(a, b)
+            || is_within(b, a)
+            || without_ending(a).is_some_and(|rest| Some(rest) == without_ending(b)))
+}
+
+fn is_within(domain: &str, parent: &str) -> bool {
+    domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+#[derive(Clone, Debug)]
 struct Key {
     text: String,
     lower: String,

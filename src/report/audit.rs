@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Resu
 
 fn finding_row(record: &Record) -> [String; 3] {
     let (problem, fix) = record.problem_and_fix();
-    [record.object.to_string(), record.rule.to_owned(), format!("{problem}\n{fix}")]
+    [record.object.to_string(), record.rule.id().to_owned(), format!("{problem}\n{fix}")]
 }
 
 fn summary(audit: &Audit) -> String {

@@ -29,7 +29,7 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, terminal: Terminal)
     let findings = explanation
         .findings
         .iter()
-        .map(|record| [record.severity.as_str().to_owned(), record.rule.to_owned(), record.message.clone()]);
+        .map(|record| [record.severity.as_str().to_owned(), record.rule.id().to_owned(), record.message.clone()]);
     terminal.write_section(out, "The webhook's verdict on a new pod", ["SEVERITY", "RULE", "PROBLEM"], findings)?;
     let fix = explanation.smallest_fix.iter().map(|fix| format!("Smallest fix: {fix}"));
     fix.chain(explanation.notes.iter().cloned()).try_for_each(|line| writeln!(out, "{}", printable(&line)))

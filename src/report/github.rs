@@ -13,7 +13,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         writeln!(
             out,
             "::{level} {place}title={}::{}",
-            record.rule,
+            record.rule.id(),
             data(&format!("{}: {}", record.object, record.message))
         )?;
     }

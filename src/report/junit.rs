@@ -26,10 +26,10 @@ pub fn write(out: &mut dyn Write, report: &Report, fail_on: Severity) -> io::Res
     };
     for (record, at) in report.findings.iter().filter_map(|record| Some((record, record.location.as_ref()?))) {
         mentioned.insert(&at.file);
-        let name = format!("{}: {} at {}:{}", record.rule, record.object, at.start.line, at.start.column);
+        let name = format!("{}: {} at {}:{}", record.rule.id(), record.object, at.start.line, at.start.column);
         let message = format!("{}:{}:{}: {}", printable(&at.file), at.start.line, at.start.column, record.message);
         if record.severity >= fail_on {
-            add(&at.file, name, failure(NonSuccessKind::Failure, record.rule, &message), None);
+            add(&at.file, name, failure(NonSuccessKind::Failure, record.rule.id(), &message), None);
         } else {
             add(&at.file, name, TestCaseStatus::success(), Some(message));
         }

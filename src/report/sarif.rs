@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::engine::rules::RULES;
+use crate::engine::Rule;
 use crate::findings::{Record, Report};
 use crate::manifest::STANDARD_INPUT;
 use crate::policy::Severity;
@@ -33,13 +33,13 @@ struct Log<'a> {
 }
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let rules = RULES.iter().map(|rule| {
+    let rules = Rule::ALL.iter().map(|rule| {
         json!({
-            "id": rule.id,
-            "shortDescription": message(rule.summary),
-            "fullDescription": message(rule.help),
-            "help": {"text": with_literal_braces(rule.help), "markdown": with_literal_braces(rule.help)},
-            "defaultConfiguration": {"level": level(rule.default)},
+            "id": rule.id(),
+            "shortDescription": message(rule.summary()),
+            "fullDescription": message(rule.help()),
+            "help": {"text": with_literal_braces(rule.help()), "markdown": with_literal_braces(rule.help())},
+            "defaultConfiguration": {"level": level(rule.default_severity())},
         })
     });
     let errors = report.errors.iter().map(|error| json!({"level": "error", "message": message(&error.message), "locations": [location(&error.file, error.position, None)]}));
@@ -63,8 +63,8 @@ fn results<S: Serializer>(records: &&[Record], out: S) -> Result<S::Ok, S::Error
     out.collect_seq(records.iter().map(|record| {
         let locations = record.location.iter().map(|at| location(&at.file, Some(at.start), Some(at.end)));
         json!({
-            "ruleId": record.rule,
-            "ruleIndex": RULES.iter().position(|rule| rule.id == record.rule),
+            "ruleId": record.rule.id(),
+            "ruleIndex": Rule::ALL.iter().position(|rule| *rule == record.rule),
             "level": level(record.severity),
             "message": message(&format!("{}: {}", record.object, record.message)),
             "locations": locations.collect::<Value>(),

@@ -42,7 +42,7 @@ fn render(record: &Record, renderer: &Renderer) -> String {
     let title = level
         .with_name(record.severity.as_str())
         .primary_title(format!("{}: {problem}", record.object))
-        .id(record.rule);
+        .id(record.rule.id());
     let mut group = Group::with_title(title);
     let mut origin = None;
     if let Some(location) = &record.location {

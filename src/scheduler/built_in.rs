@@ -2,7 +2,8 @@
 
 use crate::model::{Effect, NOT_READY, PodSpec, Toleration, UNREACHABLE, UNSCHEDULABLE};
 
-const DEFAULT_SECONDS: i64 = 300;
+/// Unless the API server's flags say otherwise.
+pub const DEFAULT_SECONDS: i64 = 300;
 const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
 /// What the DaemonSet controller has its pods tolerate with `NoSchedule`; the last only with `hostNetwork`.
@@ -17,6 +18,25 @@ const DAEMON_KEYS: [&str; 5] = [
 /// What the API server adds for `not-ready` and `unreachable`.
 pub fn default_toleration(key: &str) -> Toleration {
     Toleration { toleration_seconds: Some(DEFAULT_SECONDS), ..Toleration::any_value(key, Effect::NoExecute) }
+}
+
+/// The keys that the API server gives every pod a timed toleration of, in its order.
+pub const DEFAULT_KEYS: [&str; 2] = [NOT_READY, UNREACHABLE];
+
+/// Which of [`DEFAULT_KEYS`] the toleration is for, and its seconds, if it has the shape of the API server's.
+pub fn as_default(toleration: &Toleration) -> Option<(usize, i64)> {
+    if !toleration.is_exists() || toleration.effect != Effect::NoExecute.as_str() {
+        return None;
+    }
+    DEFAULT_KEYS.iter().position(|key| toleration.key == key).zip(toleration.toleration_seconds)
+}
+
+/// The position and seconds of the first two neighbours that look like the API server's pair.
+pub fn find_default_pair(tolerations: &[Toleration]) -> Option<(usize, [i64; 2])> {
+    tolerations.windows(2).enumerate().find_map(|(index, pair)| match (as_default(&pair[0])?, as_default(&pair[1])?) {
+        ((0, not_ready), (1, unreachable)) => Some((index, [not_ready, unreachable])),
+        _ => None,
+    })
 }
 
 /// Whether a controller or an admission plugin could have written this toleration.

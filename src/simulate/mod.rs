@@ -8,10 +8,10 @@ use serde::Serialize;
 
 pub use self::taint_change::{Change, Nodes};
 use self::taint_change::{added, changed_nodes};
-use crate::engine::{self, Context, TaintAuthor};
+use crate::engine::{self, Modes, Origin, Question, Request, Subject};
 use crate::findings::ObjectName;
 use crate::model::{Effect, Node, PodSpec};
-use crate::policy::{Mode, Policy};
+use crate::policy::{Gap, Namespace, Policy};
 use crate::scheduler::built_in;
 use crate::scheduler::eviction::{Fate, Fleet, fate};
 use crate::snapshot::StoredPod;
@@ -163,16 +163,13 @@ pub fn simulate(policy: &Policy, snapshot: &Snapshot, nodes: &Nodes, changes: &[
 
 /// The pod that would take this one's place, after the webhook.
 fn replacement(policy: &Policy, snapshot: &Snapshot, namespace: &str, pod: &StoredPod) -> Result<PodSpec, Error> {
-    let mut object = pod.to_object();
-    let context = snapshot.inform(Context::of_stored(&object, namespace), None);
-    if policy.mode != Mode::Audit {
-        engine::inject(policy, &mut object, &context);
+    let object = pod.to_object();
+    let request = Request::new(Question::Predict, Subject::Pod(&object), Namespace::Named(namespace), Origin::Stored);
+    let outcome = engine::evaluate(policy, &Request { modes: Modes::Configured, ..request }, snapshot);
+    if outcome.gaps.contains(&Gap::NamespaceLabels) {
+        return Err(Error::Incomplete("Namespace objects with the labels that the policy selects by"));
     }
-    if context.lacked_namespace_labels() {
-        Err(Error::Incomplete("Namespace objects with the labels that the policy selects by"))
-    } else {
-        Ok(object.spec)
-    }
+    Ok(outcome.pod.unwrap_or(object).spec)
 }
 
 fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> Vec<LostNodes> {
@@ -213,7 +210,7 @@ fn lost_by_daemon_sets(snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> V
 fn opened_pools(policy: &Policy, snapshot: &Snapshot, changed: &BTreeMap<&str, Node>) -> impl Iterator<Item = String> {
     let left = changed.values().flat_map(|new| {
         let pools = snapshot.nodes.get(&new.name).into_iter().flat_map(|old| policy.pools_tainting(old));
-        pools.filter(|pool| pool.is_reserved() && !pool.has_tainted(new)).map(|pool| &pool.name)
+        pools.filter(|pool| pool.is_reserved() && !pool.has_tainted(new)).map(|pool| pool.name.clone())
     });
     left.collect::<BTreeSet<_>>()
         .into_iter()
@@ -222,9 +219,10 @@ fn opened_pools(policy: &Policy, snapshot: &Snapshot, changed: &BTreeMap<&str, N
 
 fn notes(policy: &Policy, snapshot: &Snapshot, changes: &[Change]) -> Vec<String> {
     let taints: Vec<_> = added(changes).cloned().collect();
-    let typos = engine::judge_taints(policy, &taints, &[], TaintAuthor::Person(None)).findings;
+    let request = Request::new(Question::Predict, Subject::Taints(&taints), Namespace::None, Origin::Stated);
+    let typos = engine::evaluate(policy, &request, snapshot).findings;
     let mut notes: Vec<_> =
-        typos.iter().map(|finding| format!("{}: {} {}", finding.rule, finding.problem, finding.fix)).collect();
+        typos.iter().map(|finding| format!("{}: {} {}", finding.rule.id(), finding.problem, finding.fix)).collect();
     notes.extend(snapshot.scope_note());
     notes.extend(
         (snapshot.is_saved && snapshot.budgets.is_empty())

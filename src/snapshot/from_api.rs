@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::item::{Item, Raw, TypeName};
 use super::{Error, Snapshot};
 use crate::cluster::{Collection, Reader};
-use crate::model::{WORKLOAD_KINDS, WorkloadKind};
+use crate::model::WorkloadKind;
 
 /// What a command needs besides the nodes, so that it asks for no other permission.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Scope<'a> {
     /// Workload kinds to list.
     pub kinds: &'a [&'a str],
     /// One pod or workload to get.
-    pub object: Option<(&'static WorkloadKind, &'a str)>,
+    pub object: Option<(WorkloadKind, &'a str)>,
     pub needs_namespace_labels: bool,
     pub needs_node_pools: bool,
     pub needs_budgets: bool,
@@ -37,15 +37,21 @@ pub async fn read_cluster(
         resource,
         namespace,
     };
-    let workloads = |kind: &'static WorkloadKind| {
-        (kind.kind, collection(format!("{}/v1", kind.group).trim_start_matches('/'), kind.resource, scope.namespace))
+    let workloads = |kind: WorkloadKind| {
+        (
+            kind.name(),
+            collection(format!("{}/v1", kind.group()).trim_start_matches('/'), kind.resource(), scope.namespace),
+        )
     };
     let mut wanted = vec![(("Node", collection("v1", "nodes", None)), None)];
     wanted.extend(
         scope.needs_namespace_labels.then(|| (("Namespace", collection("v1", "namespaces", None)), scope.namespace)),
     );
     wanted.extend(
-        WORKLOAD_KINDS.iter().filter(|kind| scope.kinds.contains(&kind.kind)).map(|kind| (workloads(kind), None)),
+        WorkloadKind::ALL
+            .into_iter()
+            .filter(|kind| scope.kinds.contains(&kind.name()))
+            .map(|kind| (workloads(kind), None)),
     );
     wanted.extend(scope.object.map(|(kind, name)| (workloads(kind), Some(name))));
     wanted.extend(

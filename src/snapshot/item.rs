@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{
-    Effect, LabelSelector, Labels, Metadata, Node, Operator, Pod, PodSpec, Requirement, Taint, UNSCHEDULABLE,
-    WorkloadKind, decode,
+    Effect, LabelSelector, Labels, Metadata, Node, Pod, PodSpec, Taint, UNSCHEDULABLE, Workload, WorkloadKind, decode,
 };
+use crate::scheduler::karpenter::NodePool;
 use crate::yaml;
 
 /// An object that has yet to be decoded.
@@ -37,42 +37,8 @@ pub(crate) enum Item {
     NodePool(NodePool),
     Namespace(String, Labels),
     Pod { pod: Box<Pod>, has_finished: bool },
-    Workload(&'static WorkloadKind, Box<Pod>),
+    Workload(WorkloadKind, Box<Workload>),
     Budget(Budget),
-}
-
-/// A Karpenter NodePool, as the node that it would make.
-#[derive(Clone, Debug)]
-pub(crate) struct NodePool {
-    pub node: Node,
-    /// What else the node's labels may be.
-    pub requirements: Vec<Requirement>,
-    pub startup_taints: Vec<Taint>,
-}
-
-impl NodePool {
-    /// The node that it would make for a pod with these requirements, as far as its own let it.
-    pub fn node_meeting(&self, requirements: &[Requirement]) -> Node {
-        let mut node = self.node.clone();
-        for wanted in requirements {
-            let open = self.requirements.iter().find(|own| own.key == wanted.key);
-            let choice = open.and_then(|own| {
-                wanted
-                    .values
-                    .iter()
-                    .chain(&own.values)
-                    .find(|value| own.admits(Some(value)) && wanted.admits(Some(value)))
-            });
-            node.labels.extend(choice.map(|value| (wanted.key.clone(), value.clone())));
-        }
-        node
-    }
-
-    pub fn could_run(&self, spec: &PodSpec) -> bool {
-        let selector: Vec<_> = Requirement::from_labels(&spec.node_selector).collect();
-        let terms = spec.required_terms().into_iter().flatten().map(|term| term.match_expressions.as_slice());
-        terms.chain([&[][..]]).any(|term| spec.fits(&self.node_meeting(&[&selector, term].concat())))
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -109,36 +75,6 @@ struct BudgetSpec {
     selector: Option<LabelSelector>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodePoolSpec {
-    template: NodeTemplate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeTemplate {
-    metadata: Metadata,
-    spec: NodeTemplateSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeTemplateSpec {
-    taints: Vec<Taint>,
-    startup_taints: Vec<Taint>,
-    requirements: Vec<LooseRequirement>,
-}
-
-/// Karpenter has operators that Kubernetes lacks.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct LooseRequirement {
-    key: String,
-    operator: String,
-    values: Vec<String>,
-}
-
 impl Item {
     /// `None` for a kind that has no bearing on placement. `implied` is the type of a list's items, which need not state it.
     pub fn decode(raw: Raw<'_>, implied: impl FnOnce() -> TypeName) -> Result<Option<Self>, String> {
@@ -151,15 +87,15 @@ impl Item {
             Err(_) => raw.decode()?,
         };
         let TypeName { api_version, kind } = if stated.kind.is_empty() { implied() } else { stated };
-        let object = |Wire { metadata, spec, .. }| Box::new(Pod { metadata, spec, template: None });
+        let object = |Wire { metadata, spec, .. }| Box::new(Pod { metadata, spec });
         Ok(Some(match (WorkloadKind::group_of(&api_version), kind.as_str()) {
-            ("", "Node") => Self::Node(node(*object(wire?))),
+            ("", "Node") => Self::Node(node(raw.decode()?, raw.decode::<Wire<NodeSpec>>()?.spec.unschedulable)),
             ("", "Namespace") => wire.map(|wire| Self::Namespace(wire.metadata.name, wire.metadata.labels))?,
             ("", "Pod") => wire.map(|wire| Self::Pod {
                 has_finished: matches!(wire.status.phase.as_str(), "Succeeded" | "Failed"),
                 pod: object(wire),
             })?,
-            ("karpenter.sh", "NodePool") => Self::NodePool(node_pool(raw.decode()?)),
+            ("karpenter.sh", "NodePool") => Self::NodePool(raw.decode()?),
             ("policy", "PodDisruptionBudget") => {
                 let Wire::<BudgetSpec> { metadata: Metadata { namespace, name, .. }, spec, status, .. } =
                     raw.decode()?;
@@ -171,35 +107,24 @@ impl Item {
                 })
             }
             (group, kind) => match WorkloadKind::find(group, kind) {
-                Some(kind) => Self::Workload(kind, object(wire?)),
+                Some(kind) => Self::Workload(kind, raw.decode()?),
                 None => return Ok(None),
             },
         }))
     }
 }
 
-fn node(object: Pod) -> Node {
-    let is_cordoned = object.spec.unschedulable;
-    let mut node = Node::from(object);
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    unschedulable: bool,
+}
+
+fn node(mut node: Node, is_cordoned: bool) -> Node {
     // The scheduler treats a cordoned node as tainted before any controller has tainted it.
     let cordon = Taint::new(UNSCHEDULABLE, "", Effect::NoSchedule);
     if is_cordoned && !node.taints.contains(&cordon) {
         node.taints.push(cordon);
     }
     node
-}
-
-fn node_pool(Wire { metadata: Metadata { name, .. }, spec, .. }: Wire<NodePoolSpec>) -> NodePool {
-    let NodeTemplate { metadata: Metadata { mut labels, .. }, spec } = spec.template;
-    let requirement = |LooseRequirement { key, operator, values }| Requirement {
-        key,
-        operator: serde_json::from_value(String::into(operator)).unwrap_or(Operator::Exists),
-        values,
-    };
-    let requirements: Vec<_> = spec.requirements.into_iter().map(requirement).collect();
-    let fixed =
-        requirements.iter().filter(|requirement| requirement.operator == Operator::In && requirement.values.len() == 1);
-    labels.extend(fixed.map(|requirement| (requirement.key.clone(), requirement.values[0].clone())));
-    labels.insert("karpenter.sh/nodepool".to_owned(), name.clone());
-    NodePool { node: Node { name, labels, taints: spec.taints }, requirements, startup_taints: spec.startup_taints }
 }

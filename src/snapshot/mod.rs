@@ -10,17 +10,19 @@ pub use error::Error;
 pub use from_api::{Scope, read_cluster};
 pub use from_files::read_files;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use self::item::{Budget, Item, NodePool};
-use crate::engine::{self, Context, KnownNode};
+use self::item::{Budget, Item};
+use crate::engine::{self, Cluster, Lookup, NodeSearch};
 use crate::findings::ObjectName;
 use crate::model::{
     Annotations, Labels, Metadata, Node, NodeSelector, Owner, Pod, PodSpec, Requirement, Term, WorkloadKind,
     stored_namespace_labels,
 };
+use crate::scheduler::karpenter::NodePool;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -51,7 +53,6 @@ impl Shape {
         Pod {
             metadata: Metadata { labels: Labels::clone(&self.labels), ..Metadata::default() },
             spec: PodSpec::clone(&self.spec),
-            template: None,
         }
     }
 
@@ -62,7 +63,7 @@ impl Shape {
 }
 
 pub(crate) struct Workload {
-    pub kind: &'static WorkloadKind,
+    pub kind: WorkloadKind,
     pub controller: Option<Owner>,
     pub template: Shape,
 }
@@ -124,7 +125,7 @@ impl Snapshot {
     pub(crate) fn add(&mut self, item: Item) {
         match item {
             Item::Node(node) => _ = self.nodes.insert(node.name.clone(), node),
-            Item::NodePool(pool) => _ = self.node_pools.insert(pool.node.name.clone(), pool),
+            Item::NodePool(pool) => _ = self.node_pools.insert(pool.name.clone(), pool),
             Item::Namespace(name, labels) => {
                 let labels = stored_namespace_labels(&name, labels);
                 self.namespaces.insert(name, labels);
@@ -144,19 +145,18 @@ impl Snapshot {
         Shape { spec: shared(&mut self.specs, &pod.spec), labels: shared(&mut self.labels, &pod.metadata.labels) }
     }
 
-    fn add_workload(&mut self, kind: &'static WorkloadKind, object: Box<Pod>) -> Option<()> {
-        let name = ObjectName::new(kind.kind, &self.kept_namespace(&object.metadata)?, &object.metadata.name);
+    fn add_workload(&mut self, kind: WorkloadKind, object: Box<crate::model::Workload>) -> Option<()> {
+        let name = ObjectName::new(kind.name(), &self.kept_namespace(&object.metadata)?, &object.metadata.name);
         let controller = object.metadata.controller().cloned();
-        let template = self.shape(&*kind.pod_of(object)?);
+        let template = self.shape(object.template()?);
         self.workloads.insert(name, Workload { kind, controller, template }).map(drop)
     }
 
     fn add_pod(&mut self, mut pod: Pod, has_finished: bool) -> Option<()> {
         let namespace = self.kept_namespace(&pod.metadata)?;
         let node = std::mem::take(&mut pod.spec.node_name);
-        let context = Context::of_stored(&pod, &namespace);
-        let daemon_node = engine::pinned_node(&pod, &context).map(str::to_owned);
-        let is_parked = engine::is_parked(&pod, &context);
+        let daemon_node = engine::daemon_node(&pod).map(str::to_owned);
+        let is_parked = engine::is_parked(&pod);
         if let Some(affinity) = pod
             .spec
             .affinity
@@ -205,13 +205,6 @@ impl Snapshot {
         }
     }
 
-    /// Fills in what the cluster knows about a pod's namespace and node.
-    pub(crate) fn inform<'a>(&'a self, mut context: Context<'a>, node: Option<&str>) -> Context<'a> {
-        context.namespace_labels = self.namespaces.get(context.namespace);
-        context.node = node.and_then(|name| self.nodes.get(name)).map_or(KnownNode::Missing, KnownNode::Found);
-        context
-    }
-
     /// Fails if a saved view lacks nodes, without which no command can answer.
     pub(crate) fn require_nodes(&self) -> Result<(), Error> {
         if self.is_saved && self.nodes.is_empty() && self.node_pools.is_empty() {
@@ -229,11 +222,29 @@ impl Snapshot {
     }
 }
 
+impl Cluster for Snapshot {
+    fn namespace_labels(&self, name: &str) -> Lookup<Cow<'_, Labels>> {
+        Lookup::of(self.namespaces.get(name).map(Cow::Borrowed), false)
+    }
+
+    fn node(&self, name: &str) -> Lookup<Cow<'_, Node>> {
+        Lookup::of(self.nodes.get(name).map(Cow::Borrowed), true)
+    }
+
+    fn nodes(&self, search: &NodeSearch<'_>) -> Option<Vec<Cow<'_, Node>>> {
+        Some(self.nodes.values().filter(|node| search.matches(node)).map(Cow::Borrowed).collect())
+    }
+
+    fn node_pools(&self) -> Option<Vec<&NodePool>> {
+        Some(self.node_pools.values().collect())
+    }
+}
+
 impl Workload {
     /// The Deployment or CronJob that this is a copy of.
     pub fn parent(&self, namespace: &str) -> Option<ObjectName> {
         let owner = owner_name(self.controller.as_ref()?, namespace);
-        matches!((self.kind.kind, owner.kind.as_str()), ("ReplicaSet", "Deployment") | ("Job", "CronJob"))
+        matches!((self.kind.name(), owner.kind.as_str()), ("ReplicaSet", "Deployment") | ("Job", "CronJob"))
             .then_some(owner)
     }
 }
@@ -243,7 +254,7 @@ fn owner_name(owner: &Owner, namespace: &str) -> ObjectName {
     let group = WorkloadKind::group_of(&owner.api_version);
     let is_namesake = !group.is_empty()
         && WorkloadKind::find(group, &owner.kind).is_none()
-        && crate::model::WORKLOAD_KINDS.iter().any(|known| known.kind == owner.kind);
+        && WorkloadKind::ALL.iter().any(|known| known.name() == owner.kind);
     ObjectName::new(
         &if is_namesake { format!("{}.{group}", owner.kind) } else { owner.kind.clone() },
         namespace,

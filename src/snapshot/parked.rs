@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Snapshot;
-use crate::engine::{self, Context, KnownNode, RELEASE_COMMAND};
+use crate::engine::{KnownObjects, Origin, Parking, Question, RELEASE_COMMAND, Request, Subject, evaluate};
 use crate::model::Node;
-use crate::policy::Policy;
+use crate::policy::{Namespace, Policy};
 use crate::text::listed;
 
 /// Looks only at the pods whose node `find_node` gives.
@@ -17,9 +17,13 @@ pub(crate) fn release_note<'n>(
     let parked = snapshot.pods.iter().filter(|(_, pod)| pod.is_parked && pod.is_active());
     let freed = parked.filter_map(|(key, pod)| {
         let object = pod.to_object();
-        let mut context = snapshot.inform(Context::of_stored(&object, &key.0), None);
-        context.node = KnownNode::Found(find_node(pod.daemon_node.as_deref()?)?);
-        (!engine::is_barred(policy, &object, &context)).then(|| snapshot.owner_of(key, pod))
+        let node = find_node(pod.daemon_node.as_deref()?)?;
+        let mut cluster = KnownObjects::default();
+        cluster.nodes.insert(node.name.clone(), node.clone());
+        cluster.namespaces.extend(snapshot.namespaces.get(&key.0).map(|labels| (key.0.clone(), labels.clone())));
+        let request = Request::new(Question::Weigh, Subject::Pod(&object), Namespace::Named(&key.0), Origin::Stored);
+        matches!(evaluate(policy, &request, &cluster).parking, Some(Parking::Releasable))
+            .then(|| snapshot.owner_of(key, pod))
     });
     let owners: BTreeSet<_> = freed.collect();
     (!owners.is_empty()).then(|| {

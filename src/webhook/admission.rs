@@ -1,21 +1,23 @@
 //! From the bytes of a review to the bytes of its answer.
+//!
+//! `review` decodes the bytes, this file turns them into a request to the engine, `lookups` gets that answered, and `answer`
+//! puts the outcome into words.
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::answer::Judgement;
-use super::metrics::{Metrics, Outcome};
+use super::answer;
+use super::default_seconds::DefaultSeconds;
+use super::lookups::Lookups;
+use super::metrics::{Ending, Metrics};
 use super::refusals::Refusals;
-use super::review::{Request, Response};
-use crate::cluster::{self, Cache};
-use crate::engine::rules::{missing_placement, pool_access};
-use crate::engine::{self, Addition, Context, Injection, KnownNode, TaintAuthor};
+use super::review::{Change, Request, Response, Reviewed};
+use crate::cluster::Cache;
+use crate::engine::{self, AdmissionDefaults, KnownObjects, Modes, Origin, Outcome, Parking, Question, Subject};
 use crate::field_path::FieldPath;
-use crate::model::{Labels, Node, Pod, WorkloadKind};
-use crate::policy::{Mode, Policy};
-use crate::text::quoted;
+use crate::model::{Controller, Pod, Workload};
+use crate::policy::{Namespace, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Phase {
@@ -43,16 +45,34 @@ pub(super) struct Policies {
 pub struct Admission {
     pub(super) policies: ArcSwap<Policies>,
     pub(super) cache: Option<Cache>,
+    /// Stands in for the cluster while there is no cache.
+    fixed: KnownObjects,
     pub(super) metrics: Metrics,
     refusals: Refusals,
+    default_seconds: DefaultSeconds,
 }
 
+type Answer<'r> = Result<(Response<'r>, Ending), Rejection>;
+
 impl Admission {
+    /// Without a cache it knows of no node and no namespace.
     pub fn new(policy: Policy, cache: Option<Cache>) -> Self {
+        Self { cache, ..Self::with_objects(policy, KnownObjects { has_every_node: true, ..KnownObjects::default() }) }
+    }
+
+    /// For a cluster that never changes.
+    pub fn with_objects(policy: Policy, fixed: KnownObjects) -> Self {
         let metrics = Metrics::new();
         metrics.set_policy(&policy);
         let policies = ArcSwap::from_pointee(Policies { current: Arc::new(policy), adjacent: None });
-        Self { policies, cache, metrics, refusals: Refusals::default() }
+        Self {
+            policies,
+            cache: None,
+            fixed,
+            metrics,
+            refusals: Refusals::default(),
+            default_seconds: DefaultSeconds::default(),
+        }
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -62,224 +82,137 @@ impl Admission {
     /// The AdmissionReview that answers `body`.
     pub async fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, Rejection> {
         let answer = self.answer(phase, body).await;
-        let outcome = match &answer {
-            Ok((_, outcome)) => *outcome,
-            Err(Rejection::NotAReview(_)) => Outcome::BadRequest,
+        let ending = match &answer {
+            Ok((_, ending)) => *ending,
+            Err(Rejection::NotAReview(_)) => Ending::BadRequest,
             Err(error @ Rejection::Unavailable(_)) => {
                 tracing::error!(%error, "review failed");
-                Outcome::Error
+                Ending::Error
             }
         };
-        self.metrics.count_review(phase, outcome);
+        self.metrics.count_review(phase, ending);
         answer.map(|(review, _)| review)
     }
 
-    async fn answer(&self, phase: Phase, body: &[u8]) -> Result<(Vec<u8>, Outcome), Rejection> {
-        let (mut request, unreadable) = Request::decode(body).map_err(Rejection::NotAReview)?;
+    async fn answer(&self, phase: Phase, body: &[u8]) -> Result<(Vec<u8>, Ending), Rejection> {
+        let (request, reviewed) = Request::decode(body).map_err(Rejection::NotAReview)?;
         let policies = self.policies.load_full();
-        let (object, old) = (request.object.take(), request.old_object.take().filter(|_| request.is_update()));
-        if request.name.is_empty()
-            && let Some(object) = &object
-        {
-            request.name = object.metadata.display_name().to_owned();
-        }
-        let workload = WorkloadKind::find(&request.kind.group, &request.kind.kind);
-        let is_node = request.kind.group.is_empty() && request.kind.kind == "Node";
-        let is_ours =
-            request.is_write() && (is_node || (workload.is_some() && !policies.current.ignores(&request.namespace)));
-
-        let (response, outcome) = match (phase, object, workload) {
-            (Phase::Mutate, Some(mut pod), Some(kind)) if is_ours && kind.is_pod() => {
-                self.mutate(&policies.current, &request, &mut pod, old.as_deref()).await?
-            }
-            (Phase::Validate, object, _) if is_ours => {
-                let (judgement, mode) = match (object, workload) {
-                    (None, _) => (
-                        Judgement {
-                            unreadable: Some(unreadable.unwrap_or_else(|| "the review has no object".into())),
-                            ..Judgement::default()
-                        },
-                        policies.current.mode,
-                    ),
-                    (Some(node), None) => {
-                        (judge_node(&policies.current, &request, &node, old.as_deref()), policies.current.mode)
-                    }
-                    (Some(object), Some(kind)) => {
-                        self.judge_across_a_change(&policies, &request, kind, object, old).await?
-                    }
-                };
-                judgement.answer(&request, mode, &self.metrics)
-            }
-            _ => (Response::allowing(&request.uid), Outcome::Allowed),
+        let policy = &policies.current;
+        let (response, ending) = match (phase, &reviewed) {
+            _ if policy.ignores(&request.namespace) => (Response::allowing(&request.uid), Ending::Allowed),
+            (Phase::Mutate, Reviewed::Pod(pod)) => self.mutate(policy, &request, pod).await?,
+            (Phase::Mutate, _) => (Response::allowing(&request.uid), Ending::Allowed),
+            (Phase::Validate, Reviewed::Pod(pod)) => self.validate_pod(&policies, &request, pod, body).await?,
+            (Phase::Validate, other) => Box::pin(self.validate_other(policy, &request, other)).await?,
         };
-        Ok((response.encode(), outcome))
+        Ok((response.encode(), ending))
     }
 
-    async fn mutate<'r>(
-        &self,
-        policy: &Policy,
-        request: &'r Request,
-        pod: &mut Pod,
-        old: Option<&Pod>,
-    ) -> Result<(Response<'r>, Outcome), Rejection> {
-        let additions = if request.is_update() {
-            // In every mode: a pod that was injected under `enforce` must stay updatable under `audit`.
-            old.map(|old| engine::restore(policy, pod, old)).unwrap_or_default()
-        } else if policy.mode == Mode::Audit {
-            Vec::new()
-        } else {
-            let labels = self.namespace_labels(policy, request).await;
-            let mut context = Context::of_request(pod, &request.namespace, &request.user_info);
-            context.namespace_labels = labels.as_ref().ok();
-            let (injection, mut additions) = engine::inject_with_patch(policy, pod, &context);
-            require_labels(&context, &labels)?;
-            if !request.dry_run && engine::may_be_barred(policy, pod, &context) {
-                additions.extend(Box::pin(self.park_a_retry(policy, pod, context)).await);
-            }
-            injection.pools.iter().for_each(|added| self.metrics.count_injection(&added.pool.name, Outcome::Patched));
-            additions
-        };
-        let response = Response::allowing(&request.uid);
-        if additions.is_empty() {
-            return Ok((response, Outcome::Allowed));
+    async fn mutate<'r>(&self, policy: &Policy, request: &'r Request, pod: &Change<Pod>) -> Answer<'r> {
+        let question = ask(Question::Mutate, request, pod, Subject::Pod);
+        let Outcome { pools, mut patch, parking, .. } =
+            self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
+        // The first refusal leaves an event that tells the DaemonSet's owner why. A dry run must not use it up.
+        if let (Some(Parking::Due { refuse, park }), false) = (parking, request.dry_run) {
+            patch.append(if self.refusals.is_first(&pod.new) { refuse } else { park });
         }
-        let patch = BASE64_STANDARD.encode(engine::json_patch(&additions));
-        Ok((Response { patch_type: Some("JSONPatch"), patch: Some(patch), ..response }, Outcome::Patched))
-    }
-
-    /// Parks a DaemonSet's pod that validation would refuse for its node, once the DaemonSet has been told why.
-    async fn park_a_retry(&self, policy: &Policy, pod: &mut Pod, context: Context<'_>) -> Vec<Addition> {
-        let node = self.pinned_node(policy, pod, &context).await;
-        let mut context = context;
-        context.node = known(&node);
-        if !engine::is_barred(policy, pod, &context) || context.lacked_namespace_labels() {
-            return Vec::new();
+        for injected in pools.iter().filter(|pool| pool.added.is_some()) {
+            self.metrics.count_injection(injected.pool.bounded_name(), Ending::Patched);
         }
-        engine::park(pod, &context, |pod| self.refusals.is_first(pod))
+        Ok(answer::patching(request, &patch))
     }
 
-    /// A pod can be mutated under one policy and validated under the next. It is not refused for that.
-    async fn judge_across_a_change(
+    async fn validate_pod<'r>(
         &self,
         policies: &Policies,
-        request: &Request,
-        kind: &WorkloadKind,
-        object: Box<Pod>,
-        old: Option<Box<Pod>>,
-    ) -> Result<(Judgement, Mode), Rejection> {
-        let second_try = policies
-            .adjacent
-            .as_ref()
-            .filter(|_| kind.is_pod() && !request.is_update())
-            .map(|policy| (policy, object.clone()));
-        let judgement = self.judge(&policies.current, request, kind, object, old).await?;
-        if let Some((adjacent, pod)) =
-            second_try.filter(|_| judgement.denies() && policies.current.mode == Mode::Enforce)
-            && (pod.metadata.annotations.pools.is_some() || judgement.verdict.has(&missing_placement::RULE))
-            && let Ok(other) = Box::pin(self.judge(adjacent, request, kind, pod, None)).await
-            && (adjacent.mode != Mode::Enforce || !other.denies())
-        {
-            return Ok((other, adjacent.mode));
+        request: &'r Request,
+        pod: &Change<Pod>,
+        body: &[u8],
+    ) -> Answer<'r> {
+        let mut defaults = AdmissionDefaults::default();
+        if policies.current.max_toleration_seconds.is_some() {
+            defaults.toleration_seconds = self.default_seconds.learn(&pod.new, body);
         }
-        Ok((judgement, policies.current.mode))
+        let question = ask(Question::Validate, request, pod, Subject::Pod);
+        let mut outcome = self.evaluate(&policies.current, &question, defaults).await?;
+        // A pod can be mutated under one policy and validated under the next. It is not refused for that.
+        let is_placed_by_either = pod.new.metadata.annotations.pools.is_some() || outcome.applied().next().is_some();
+        if let Some(adjacent) = &policies.adjacent
+            && outcome.denies()
+            && pod.old.is_none()
+            && is_placed_by_either
+            && let Ok(other) = Box::pin(self.evaluate(adjacent, &question, defaults)).await
+            && !other.denies()
+        {
+            outcome = other;
+        }
+        Ok(answer::judging(request, &outcome, None, &self.metrics))
     }
 
-    async fn judge(
-        &self,
-        policy: &Policy,
-        request: &Request,
-        kind: &WorkloadKind,
-        object: Box<Pod>,
-        old: Option<Box<Pod>>,
-    ) -> Result<Judgement, Rejection> {
-        let Some(mut pod) = kind.pod_of(object) else { return Ok(Judgement::default()) };
-        let old = old.and_then(|old| kind.pod_of(old));
-        let context_of = |pod: &Pod| {
-            if kind.is_pod() {
-                Context::of_request(pod, &request.namespace, &request.user_info)
-            } else {
-                Context::of_manifest(kind, &request.namespace)
+    async fn validate_other<'r>(&self, policy: &Policy, request: &'r Request, reviewed: &Reviewed) -> Answer<'r> {
+        let controller =
+            if let Reviewed::Workload(kind, _) = reviewed { kind.controller() } else { Controller::Nothing };
+        let mut unreadable = None;
+        let template = |workload| Workload::template(workload).map(|pod| Subject::Template(pod, &controller));
+        let question = match reviewed {
+            Reviewed::Workload(kind, workload) if let Some(subject) = template(&workload.new) => engine::Request {
+                old: workload.old.as_deref().and_then(template),
+                location: FieldPath::of(kind.pod_path()),
+                ..ask_about(Question::Validate, request, subject)
+            },
+            Reviewed::Node(node) => {
+                // Only a person sees a refusal and tries again.
+                let is_person = request.is_update() && request.options.field_manager.starts_with("kubectl");
+                let origin = if is_person {
+                    Origin::Verified(&request.user_info)
+                } else {
+                    Origin::Automated(&request.user_info)
+                };
+                engine::Request { origin, ..ask(Question::Validate, request, node, Subject::Node) }
+            }
+            Reviewed::NodePool(pool) => ask(Question::Validate, request, pool, Subject::NodePool),
+            Reviewed::Claim(claim) => ask(Question::Validate, request, claim, Subject::Claim),
+            // There is nothing to judge, but the namespace's mode says whether that is a refusal.
+            Reviewed::Unreadable(why) => {
+                unreadable = Some(why.as_str());
+                ask_about(Question::Weigh, request, Subject::Tolerations(&[]))
+            }
+            Reviewed::Pod(_) | Reviewed::Workload(..) | Reviewed::NotOurs => {
+                return Ok((Response::allowing(&request.uid), Ending::Allowed));
             }
         };
-
-        let labels = self.namespace_labels(policy, request).await;
-        let mut context = context_of(&pod);
-        let node = self.pinned_node(policy, &pod, &context).await;
-        context.namespace_labels = labels.as_ref().ok();
-        context.node = known(&node);
-
-        let mut judgement = Judgement::default();
-        let mut injection = Injection::default();
-        if let Some(old) = old {
-            let mut old_context = context_of(&old);
-            old_context.namespace_labels = context.namespace_labels;
-            let has_moved = old.spec.node_name != pod.spec.node_name;
-            let old_node =
-                if has_moved { Box::pin(self.pinned_node(policy, &old, &old_context)).await } else { Ok(None) };
-            old_context.node = if has_moved { known(&old_node) } else { context.node };
-            (injection, judgement.verdict) = engine::judge_update(policy, (&mut pod, &context), (*old, &old_context));
-        } else if kind.is_pod() && policy.mode != Mode::Audit {
-            judgement.verdict = engine::judge(policy, &pod, &context);
-        } else {
-            (injection, judgement.verdict) = engine::predict(policy, &mut pod, &context);
-        }
-        if policy.mode == Mode::Audit {
-            judgement.would_inject =
-                injection.pools.iter().map(|added| (added.pool.name.clone(), added.describe(&pod))).collect();
-        }
-
-        require_labels(&context, &labels)?;
-        if let Err(error) = &node
-            && judgement.verdict.has(&pool_access::RULE)
-        {
-            return Err(Rejection::Unavailable(error.to_string()));
-        }
-        judgement.verdict = judgement.verdict.within(&FieldPath::of(kind.pod_path));
-        Ok(judgement)
+        let outcome = self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
+        Ok(answer::judging(request, &outcome, unreadable, &self.metrics))
     }
 
-    fn pinned_node<'a>(
-        &'a self,
+    async fn evaluate(
+        &self,
         policy: &Policy,
-        pod: &'a Pod,
-        context: &Context<'_>,
-    ) -> impl Future<Output = FoundNode> + use<'a> {
-        let wanted = self.cache.as_ref().zip(engine::pinned_node(pod, context)).filter(|_| !policy.pools.is_empty());
-        async move {
-            let Some((cache, name)) = wanted else { return Ok(None) };
-            cache.node(name).await
-        }
-    }
-
-    /// The namespace's labels, or why they are not known. That matters only if a matcher asks for them.
-    async fn namespace_labels(&self, policy: &Policy, request: &Request) -> Result<Labels, Option<String>> {
-        let cache = self.cache.as_ref().filter(|_| policy.reads_namespace_labels).ok_or(None)?;
-        cache.namespace_labels(&request.namespace).await.map_err(|error| Some(error.to_string()))?.ok_or(None)
+        request: &engine::Request<'_>,
+        defaults: AdmissionDefaults,
+    ) -> Result<Outcome, Rejection> {
+        Lookups::new(policy, self.cache.as_ref(), &self.fixed, defaults).evaluate(request).await
     }
 }
 
-type FoundNode = Result<Option<Node>, cluster::Error>;
-
-fn known(node: &FoundNode) -> KnownNode<'_> {
-    node.as_ref().ok().and_then(Option::as_ref).map_or(KnownNode::Missing, KnownNode::Found)
-}
-
-fn require_labels(context: &Context<'_>, labels: &Result<Labels, Option<String>>) -> Result<(), Rejection> {
-    match labels {
-        Err(reason) if context.lacked_namespace_labels() => Err(Rejection::Unavailable(
-            reason.clone().unwrap_or_else(|| format!("the namespace {} cannot be found", quoted(context.namespace))),
-        )),
-        _ => Ok(()),
+fn ask<'a, O>(
+    question: Question,
+    request: &'a Request,
+    change: &'a Change<O>,
+    as_subject: fn(&'a O) -> Subject<'a>,
+) -> engine::Request<'a> {
+    engine::Request {
+        old: change.old.as_deref().map(as_subject),
+        ..ask_about(question, request, as_subject(&change.new))
     }
 }
 
-fn judge_node(policy: &Policy, request: &Request, node: &Pod, old: Option<&Pod>) -> Judgement {
-    let is_person = request.is_update() && request.options.field_manager.starts_with("kubectl");
-    let author = if is_person {
-        TaintAuthor::Person(Some(&request.user_info))
-    } else {
-        TaintAuthor::Automation(&request.user_info)
+fn ask_about<'a>(question: Question, request: &'a Request, subject: Subject<'a>) -> engine::Request<'a> {
+    let namespace = match subject {
+        Subject::Node(_) | Subject::NodePool(_) => Namespace::None,
+        Subject::Tolerations(_) if request.namespace.is_empty() => Namespace::None,
+        _ => Namespace::Named(&request.namespace),
     };
-    let verdict = engine::judge_taints(policy, &node.spec.taints, old.map_or(&[], |old| &old.spec.taints), author);
-    Judgement { verdict: verdict.within(&FieldPath::of(&["spec", "taints"])), ..Judgement::default() }
+    let origin = Origin::Verified(&request.user_info);
+    engine::Request { modes: Modes::Configured, ..engine::Request::new(question, subject, namespace, origin) }
 }

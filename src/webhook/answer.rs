@@ -1,108 +1,107 @@
-//! A verdict as the API server, the log and the metrics get it.
+//! An outcome as the API server, the log and the metrics get it.
 
-use super::metrics::{Metrics, Outcome};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::metrics::{Ending, Metrics};
 use super::review::{Request, Response, Status};
-use crate::engine::{Finding, Verdict};
+use crate::engine::{Finding, Outcome, Patch, PoolOutcome};
 use crate::policy::{Mode, Severity};
-use crate::text::{counted, shortened};
+use crate::text::{counted, printable, shortened};
 
 const MAX_LISTED_DENIALS: usize = 50;
 /// Past 4096 characters in all, the API server cuts every warning short. Other webhooks share that room.
 const WARNING_BUDGET: usize = 3500;
 
-/// What validation concluded.
-#[derive(Default)]
-pub(super) struct Judgement {
-    pub verdict: Verdict,
-    /// In audit mode, each pool that would have been injected, with what it would have added.
-    pub would_inject: Vec<(String, String)>,
-    /// Why the object could not be read.
-    pub unreadable: Option<String>,
+/// The mutator's answer.
+pub(super) fn patching<'r>(request: &'r Request, patch: &Patch) -> (Response<'r>, Ending) {
+    let response = Response::allowing(&request.uid);
+    if patch.is_empty() {
+        return (response, Ending::Allowed);
+    }
+    let mut json = Vec::with_capacity(1024);
+    // Serialising fails only for maps with non-string keys, and a patch has none.
+    let _ = serde_json::to_writer(&mut json, patch);
+    (Response { patch_type: Some("JSONPatch"), patch: Some(BASE64_STANDARD.encode(json)), ..response }, Ending::Patched)
 }
 
-impl Judgement {
-    pub fn denies(&self) -> bool {
-        self.unreadable.is_some() || self.verdict.denies()
+/// The validator's answer. `unreadable` is why the object could not be judged at all.
+pub(super) fn judging<'r>(
+    request: &'r Request,
+    outcome: &Outcome,
+    unreadable: Option<&str>,
+    metrics: &Metrics,
+) -> (Response<'r>, Ending) {
+    let mut response = Response::allowing(&request.uid);
+    let audited: Vec<_> =
+        outcome.pools.iter().filter(|pool| pool.mode == Mode::Audit && pool.added.is_some()).collect();
+    if outcome.findings.is_empty() && audited.is_empty() && unreadable.is_none() {
+        return (response, Ending::Allowed);
+    }
+    let mut denials = lines(outcome, Finding::denies);
+    let mut would_deny = lines(outcome, |finding| finding.severity == Severity::Deny && !finding.denies());
+    let cautions = lines(outcome, |finding| finding.severity == Severity::Warn);
+    let would_inject: Vec<_> = audited.iter().copied().filter_map(PoolOutcome::describe_added).collect();
+    if let Some(why) = unreadable {
+        let list = if outcome.mode == Mode::Enforce { &mut denials } else { &mut would_deny };
+        list.push(format!("taintgate cannot read this object, so it cannot judge it: {}", printable(why)));
     }
 
-    fn lines(&self, severity: Severity) -> Vec<String> {
-        let findings = self.verdict.findings.iter().filter(|finding| finding.severity == severity);
-        let mut lines: Vec<_> = findings.clone().take(MAX_LISTED_DENIALS).map(Finding::to_string).collect();
-        if let rest @ 1.. = findings.count() - lines.len() {
-            lines.push(format!("and {}", counted(rest, "more problem")));
+    let mut ending = Ending::Warned;
+    for (key, lines, gravest) in [
+        ("warned", &cautions, Ending::Warned),
+        ("would-inject", &would_inject, Ending::WouldInject),
+        ("would-deny", &would_deny, Ending::WouldDeny),
+        ("denied", &denials, Ending::Denied),
+    ] {
+        if !lines.is_empty() {
+            response.audit_annotations.insert(key, shortened(&lines.join(" | "), WARNING_BUDGET).into_owned());
+            ending = gravest;
         }
-        lines
     }
+    outcome.findings.iter().for_each(|finding| metrics.count_finding(finding));
+    audited.iter().for_each(|audited| metrics.count_injection(audited.pool.bounded_name(), Ending::WouldInject));
+    log(request, outcome, ending, &response);
 
-    /// Answers the request, and records the outcome.
-    pub fn answer<'r>(self, request: &'r Request, mode: Mode, metrics: &Metrics) -> (Response<'r>, Outcome) {
-        let mut response = Response::allowing(&request.uid);
-        if self.verdict.findings.is_empty() && self.would_inject.is_empty() && self.unreadable.is_none() {
-            return (response, Outcome::Allowed);
-        }
-        let (mut denials, cautions) = (self.lines(Severity::Deny), self.lines(Severity::Warn));
-        denials.extend(self.unreadable.iter().map(|reason| {
-            format!("taintgate cannot read this object, so it cannot judge it: {}", crate::text::printable(reason))
-        }));
-        let injections: Vec<_> = self.would_inject.iter().map(|(_, added)| added.clone()).collect();
-        let outcome = match (denials.is_empty(), mode) {
-            (false, Mode::Enforce) => Outcome::Denied,
-            (false, _) => Outcome::WouldDeny,
-            _ if !injections.is_empty() => Outcome::WouldInject,
-            _ => Outcome::Warned,
-        };
-
-        let denial_key = if outcome == Outcome::Denied { "denied" } else { "would-deny" };
-        for (key, lines) in [(denial_key, &denials), ("would-inject", &injections), ("warned", &cautions)] {
-            if !lines.is_empty() {
-                response.audit_annotations.insert(key, shortened(&lines.join(" | "), WARNING_BUDGET).into_owned());
-            }
-        }
-        self.record(request, mode, outcome, &response, metrics);
-
-        if outcome == Outcome::Denied {
-            let message = if denials.len() == 1 {
-                denials.remove(0)
-            } else {
-                format!("\n- {}", std::mem::take(&mut denials).join("\n- "))
-            };
-            (response.allowed, response.status) = (false, Some(Status::forbidden(message)));
-        }
-        let would = |verb: &'static str| move |line| format!("taintgate would {verb}{line}");
-        let warnings = denials.into_iter().map(would("deny: ")).chain(injections.into_iter().map(would("inject ")));
-        response.warnings = within_budget(warnings.chain(cautions).collect());
-        (response, outcome)
+    if !denials.is_empty() {
+        let message = if denials.len() == 1 { denials.remove(0) } else { format!("\n- {}", denials.join("\n- ")) };
+        (response.allowed, response.status) = (false, Some(Status::forbidden(message)));
     }
+    let would = |verb: &'static str| move |line| format!("taintgate would {verb}{line}");
+    let warnings = would_deny.into_iter().map(would("deny: ")).chain(would_inject.into_iter().map(would("inject ")));
+    response.warnings = within_budget(warnings.chain(cautions).collect());
+    (response, ending)
+}
 
-    fn record(&self, request: &Request, mode: Mode, outcome: Outcome, response: &Response<'_>, metrics: &Metrics) {
-        let mut rules: Vec<_> = self
-            .verdict
-            .findings
-            .iter()
-            .inspect(|finding| metrics.count_finding(finding))
-            .map(|finding| finding.rule)
-            .collect();
-        rules.dedup();
-        self.would_inject.iter().for_each(|(pool, _)| metrics.count_injection(pool, Outcome::WouldInject));
-        let short = |text: &str| shortened(text, 256).into_owned();
-        let annotation = |key| response.audit_annotations.get(key).map(String::as_str);
-        tracing::info!(
-            outcome = outcome.as_str(),
-            mode = mode.as_str(),
-            uid = request.uid,
-            operation = request.operation.as_str(),
-            kind = request.kind.kind.as_str(),
-            namespace = short(&request.namespace),
-            name = short(&request.name),
-            user = short(&request.user_info.username),
-            dry_run = request.dry_run,
-            rules = rules.join(","),
-            denials = annotation("denied").or(annotation("would-deny")),
-            injections = annotation("would-inject"),
-            warnings = annotation("warned"),
-            "review"
-        );
+fn lines(outcome: &Outcome, is_wanted: impl Fn(&Finding) -> bool) -> Vec<String> {
+    let mut findings = outcome.findings.iter().filter(|finding| is_wanted(finding));
+    let mut lines: Vec<_> = findings.by_ref().take(MAX_LISTED_DENIALS).map(Finding::to_string).collect();
+    if let rest @ 1.. = findings.count() {
+        lines.push(format!("and {}", counted(rest, "more problem")));
     }
+    lines
+}
+
+fn log(request: &Request, outcome: &Outcome, ending: Ending, response: &Response<'_>) {
+    let mut rules: Vec<_> = outcome.findings.iter().map(|finding| finding.rule.id()).collect();
+    rules.dedup();
+    let short = |text: &str| shortened(text, 256).into_owned();
+    let annotation = |key| response.audit_annotations.get(key).map(String::as_str);
+    tracing::info!(
+        outcome = ending.as_str(),
+        mode = outcome.mode.as_str(),
+        uid = request.uid,
+        operation = request.operation.as_str(),
+        kind = request.kind.kind.as_str(),
+        namespace = short(&request.namespace),
+        name = short(&request.name),
+        user = short(&request.user_info.username),
+        dry_run = request.dry_run,
+        rules = rules.join(","),
+        denials = annotation("denied").or(annotation("would-deny")),
+        injections = annotation("would-inject"),
+        warnings = annotation("warned"),
+        "review"
+    );
 }
 
 fn within_budget(mut warnings: Vec<String>) -> Vec<String> {

@@ -16,7 +16,7 @@ type Labels<const N: usize, V = &'static str> = [(&'static str, V); N];
 
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
+pub(super) enum Ending {
     Allowed,
     Patched,
     Warned,
@@ -29,7 +29,7 @@ pub(super) enum Outcome {
     Error,
 }
 
-impl Outcome {
+impl Ending {
     const ALL: [Self; 10] = [
         Self::Allowed,
         Self::Patched,
@@ -75,7 +75,7 @@ impl Reloadable {
 pub(super) struct Metrics {
     registry: Registry,
     /// By phase, then outcome. Resolved once: these are touched by every review.
-    reviews: [[Counter; Outcome::ALL.len()]; 2],
+    reviews: [[Counter; Ending::ALL.len()]; 2],
     durations: [Histogram; 2],
     findings: Family<Labels<2>, Counter>,
     injections: Family<Labels<2, String>, Counter>,
@@ -111,7 +111,7 @@ impl Metrics {
         let phases = ["mutate", "validate"];
         let metrics = Self {
             reviews: phases.map(|phase| {
-                Outcome::ALL
+                Ending::ALL
                     .map(|outcome| reviews.get_or_create_owned(&[("phase", phase), ("outcome", outcome.as_str())]))
             }),
             durations: phases.map(|phase| durations.get_or_create_owned(&[("phase", phase)])),
@@ -156,7 +156,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_review(&self, phase: Phase, outcome: Outcome) {
+    pub fn count_review(&self, phase: Phase, outcome: Ending) {
         self.reviews[phase as usize][outcome as usize].inc();
     }
 
@@ -165,10 +165,10 @@ impl Metrics {
     }
 
     pub fn count_finding(&self, finding: &Finding) {
-        self.findings.get_or_create(&[("rule", finding.rule), ("severity", finding.severity.as_str())]).inc();
+        self.findings.get_or_create(&[("rule", finding.rule.id()), ("severity", finding.severity.as_str())]).inc();
     }
 
-    pub fn count_injection(&self, pool: &str, outcome: Outcome) {
+    pub fn count_injection(&self, pool: &str, outcome: Ending) {
         self.injections.get_or_create(&[("pool", pool.to_owned()), ("outcome", outcome.as_str().to_owned())]).inc();
     }
 

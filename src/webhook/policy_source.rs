@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 
 use crate::cluster::Followed;
-use crate::engine::{load_policy, policy_source};
 use crate::policy::{LoadError, Mode, Policy};
+use crate::policy_files;
 use crate::yaml::{Source, SourceError};
 
 /// Where the policy comes from, and what the command line sets over it.
@@ -24,20 +24,22 @@ pub struct PolicySource {
 }
 
 impl PolicySource {
-    pub fn read(&self) -> Result<Source, SourceError> {
-        policy_source(self.file.as_deref())
+    pub fn read(&self) -> Result<Vec<Source>, SourceError> {
+        policy_files::read(self.file.as_deref())
     }
 
-    pub fn compile(&self, source: &Source) -> Result<Policy, LoadError> {
-        let mut policy = load_policy(source)?;
+    pub fn compile(&self, files: &[Source]) -> Result<Policy, LoadError> {
+        let mut policy = policy_files::load(files)?;
         if policy.reads_namespace_labels && !self.has_cluster {
             return Err(SourceError::new(
-                &source.name,
-                "a namespaceSelector needs the labels of namespaces: give --kubeconfig FILE or --in-cluster",
+                &files[0].name,
+                "namespaceSelector and each.namespaceLabel need the labels of namespaces: give --kubeconfig FILE or --in-cluster",
             )
             .into());
         }
-        policy.mode = self.mode.or(self.config_map_mode).unwrap_or(policy.mode);
+        if let Some(mode) = self.mode.or(self.config_map_mode) {
+            policy.force_mode(mode);
+        }
         policy.own_namespace.clone_from(&self.own_namespace);
         Ok(policy)
     }

@@ -21,7 +21,7 @@ pub fn registration_of<'a>(policy: &'a Policy, endpoint: &'a Endpoint) -> Regist
     Registration {
         endpoint,
         ignored_namespaces: policy.ignored_namespaces().into_iter().collect(),
-        fails_closed: policy.mode == Mode::Enforce,
+        fails_closed: policy.strictest_mode() == Mode::Enforce,
     }
 }
 

@@ -16,7 +16,7 @@ use super::routes::App;
 use super::{POLL_INTERVAL, PolicySource};
 use crate::cluster::{Followed, Seen};
 use crate::policy::{LoadError, Mode, Policy};
-use crate::text::{fingerprint, quoted};
+use crate::text::quoted;
 use crate::yaml::{Source, SourceError};
 
 /// Lets every replica hear of a new policy before any of them injects by it.
@@ -29,25 +29,26 @@ const KUBELET_DELAY: Duration = Duration::from_secs(180);
 struct Reloader {
     settings: PolicySource,
     /// The text of the policy in force.
-    last_good: Arc<Source>,
+    last_good: Arc<Vec<Source>>,
     app: Arc<App>,
 }
 
 /// Runs for ever. `source` is the text of the policy that the server started with.
 pub(super) async fn follow(
     settings: PolicySource,
-    source: Source,
+    source: Vec<Source>,
     mut config_map: Option<Followed<ConfigMap>>,
     app: Arc<App>,
 ) {
-    let mut last_read = Ok(hash_of(&source));
+    warn_of_missing_kinds(&app).await;
+    let mut last_read = Ok(Policy::hash_of(&source));
     let mut reloader = Reloader { settings, last_good: Arc::new(source), app };
     // What the watch has delivered and the kubelet has yet to. Until it does, the file holds old news.
     let mut awaited: Option<(String, Instant)> = None;
     loop {
         let settings = reloader.settings.clone();
         let Ok(read) = tokio::task::spawn_blocking(move || settings.read()).await else { return };
-        let version = read.as_ref().map(hash_of).map_err(Clone::clone);
+        let version = read.as_ref().map(|files| Policy::hash_of(files)).map_err(Clone::clone);
         let is_catching_up = awaited.as_ref().is_some_and(|(_, since)| since.elapsed() < KUBELET_DELAY);
         if version != last_read && !is_catching_up {
             let loaded = reloader.load(read.map(Arc::new), reloader.settings.config_map_mode).await;
@@ -57,7 +58,7 @@ pub(super) async fn follow(
         match config_map.as_mut().and_then(Followed::take_news) {
             Some(Seen::Present(object)) => {
                 let (source, mode) = read_config_map(object);
-                awaited = source.as_ref().ok().map(|source| (hash_of(source), Instant::now()));
+                awaited = source.as_ref().ok().map(|source| (Policy::hash_of(source), Instant::now()));
                 reloader.take_config_map(source, mode).await;
             }
             Some(Seen::Absent) => reloader.miss_config_map(),
@@ -69,7 +70,11 @@ pub(super) async fn follow(
 }
 
 impl Reloader {
-    async fn take_config_map(&mut self, source: Result<Source, SourceError>, mode: Result<Option<Mode>, SourceError>) {
+    async fn take_config_map(
+        &mut self,
+        source: Result<Vec<Source>, SourceError>,
+        mode: Result<Option<Mode>, SourceError>,
+    ) {
         let mode = match mode {
             Ok(mode) => mode,
             Err(_) if self.settings.mode.is_some() => None,
@@ -105,9 +110,13 @@ impl Reloader {
     }
 
     /// Puts the policy in force under the ConfigMap's mode, or changes nothing.
-    async fn load(&mut self, source: Result<Arc<Source>, SourceError>, mode: Option<Mode>) -> Result<(), LoadError> {
+    async fn load(
+        &mut self,
+        source: Result<Arc<Vec<Source>>, SourceError>,
+        mode: Option<Mode>,
+    ) -> Result<(), LoadError> {
         let (settings, source) = (PolicySource { config_map_mode: mode, ..self.settings.clone() }, source?);
-        let name = source.name.clone();
+        let name = source[0].name.clone();
         let compile = move || settings.compile(&source).map(|policy| (policy, source));
         let compiled = tokio::task::spawn_blocking(compile).await;
         let (policy, source) = compiled.map_err(|failure| SourceError::new(&name, failure.to_string()))??;
@@ -119,7 +128,7 @@ impl Reloader {
     async fn change_over(&self, new: Arc<Policy>) {
         let admission = &self.app.admission;
         let old = admission.policy();
-        if (&old.hash, old.mode) == (&new.hash, new.mode) {
+        if (&old.hash, old.forced_mode()) == (&new.hash, new.forced_mode()) {
             return;
         }
         // A replica that is still starting has served nothing, so it has nothing to hand over.
@@ -130,18 +139,19 @@ impl Reloader {
         admission.policies.store(Arc::new(Policies { current: new.clone(), adjacent: Some(old) }));
         admission.metrics.set_policy(&new);
         tracing::info!(hash = new.hash, mode = new.mode.as_str(), pools = new.pools.len(), "policy reloaded");
+        warn_of_missing_kinds(&self.app).await;
         pause(LAG_TIME).await;
         admission.policies.store(Arc::new(Policies { current: new, adjacent: None }));
     }
 }
 
 /// The ConfigMap's policy and its mode. Either can be bad without the other.
-fn read_config_map(object: ConfigMap) -> (Result<Source, SourceError>, Result<Option<Mode>, SourceError>) {
+fn read_config_map(object: ConfigMap) -> (Result<Vec<Source>, SourceError>, Result<Option<Mode>, SourceError>) {
     let name = format!("the ConfigMap {}", object.metadata.name.unwrap_or_default());
     let mut data = object.data.unwrap_or_default();
     let mode = match data.remove("mode").unwrap_or_default().trim() {
         "" => Ok(None),
-        text => clap::ValueEnum::from_str(text, false).map(Some).map_err(|_| {
+        text => text.parse().map(Some).map_err(|_| {
             SourceError::new(
                 &name,
                 format!("its key \"mode\" is {}: use enforce, warn, audit or nothing", quoted(text)),
@@ -153,9 +163,17 @@ fn read_config_map(object: ConfigMap) -> (Result<Source, SourceError>, Result<Op
         .map(String::into_bytes)
         .or_else(|| Some(object.binary_data?.remove("policy.yaml")?.0));
     let text = text.ok_or_else(|| SourceError::new(&name, "it has no key \"policy.yaml\""));
-    (text.map(|text| Source::decode(&name, text)), mode)
+    (text.map(|text| vec![Source::decode(&name, text)]), mode)
 }
 
-fn hash_of(source: &Source) -> String {
-    fingerprint(source.text.as_bytes())
+/// Such a cluster has no pod with a claim either, so the rest of the policy works as it stands.
+async fn warn_of_missing_kinds(app: &App) {
+    if let Some(cache) = &app.admission.cache
+        && app.admission.policy().reads_device_classes
+        && matches!(cache.claims.are_served().await, Ok(false))
+    {
+        tracing::warn!(
+            "the policy uses deviceClasses, but this cluster does not serve resource.k8s.io, so they match no pod. Resource claims are on by default from Kubernetes 1.34"
+        );
+    }
 }

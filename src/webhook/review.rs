@@ -5,8 +5,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::trim::without_unread_lists;
-use crate::model::{Pod, decode};
+use crate::model::{Claim, ClaimName, Node, Pod, Workload, WorkloadKind, decode};
 use crate::policy::User;
+use crate::scheduler::karpenter::NodePool;
 use crate::text::shortened;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -22,7 +23,7 @@ struct Review<O> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Request<O = Pod> {
+pub(super) struct Request<O = IgnoredAny> {
     pub uid: String,
     #[serde(default, deserialize_with = "decode::nullable")]
     pub kind: GroupKind,
@@ -40,8 +41,8 @@ pub(super) struct Request<O = Pod> {
     pub dry_run: bool,
     #[serde(default, deserialize_with = "decode::nullable")]
     pub options: Options,
-    pub object: Option<Box<O>>,
-    pub old_object: Option<Box<O>>,
+    object: Option<Box<O>>,
+    old_object: Option<Box<O>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,31 +58,82 @@ pub(super) struct Options {
     pub field_manager: CompactString,
 }
 
+/// An object, and what it replaces if this is an update.
+pub(super) struct Change<O> {
+    pub new: Box<O>,
+    pub old: Option<Box<O>>,
+}
+
+/// What a review is about.
+pub(super) enum Reviewed {
+    Pod(Change<Pod>),
+    Workload(WorkloadKind, Change<Workload>),
+    Node(Change<Node>),
+    NodePool(Change<NodePool>),
+    Claim(Change<Claim>),
+    /// It is of one of those kinds, and this is why it cannot be read.
+    Unreadable(String),
+    /// Another kind, a subresource or a deletion.
+    NotOurs,
+}
+
 impl Request {
-    /// Reads a review. If only its objects cannot be read, it comes without them and with the reason.
-    pub fn decode(body: &[u8]) -> Result<(Self, Option<String>), String> {
-        let reason = match decode_review(&without_unread_lists(body)) {
-            Ok(request) => return Ok((request, None)),
-            Err(reason) => reason,
+    /// Fails only if the body is no review at all.
+    pub fn decode(body: &[u8]) -> Result<(Self, Reviewed), String> {
+        let body = without_unread_lists(body);
+        // Nearly every review is of a pod, and that is read in one pass. Any other is read again, once its kind is known.
+        let (mut request, as_pod) = match decode_review::<Pod>(&body) {
+            Ok(request) => request.take_change(),
+            Err(why) => (decode_review::<IgnoredAny>(&body)?, Err(why)),
         };
-        let Request { uid, kind, sub_resource, name, namespace, operation, user_info, dry_run, options, .. } =
-            decode_review::<IgnoredAny>(body)?;
-        Ok((
-            Self {
-                uid,
-                kind,
-                sub_resource,
-                name,
-                namespace,
-                operation,
-                user_info,
-                dry_run,
-                options,
-                object: None,
-                old_object: None,
-            },
-            Some(reason),
-        ))
+        let GroupKind { group, kind } = &request.kind;
+        let reviewed = match (group.as_str(), kind.as_str(), WorkloadKind::find(group, kind)) {
+            _ if !request.is_write() => Ok(Reviewed::NotOurs),
+            (.., Some(WorkloadKind::Pod)) => as_pod.map(Reviewed::Pod),
+            (.., Some(kind)) => decode_change(&body).map(|change| Reviewed::Workload(kind, change)),
+            ("", "Node", _) => decode_change(&body).map(Reviewed::Node),
+            ("karpenter.sh", "NodePool", _) => decode_change(&body).map(Reviewed::NodePool),
+            _ if ClaimName::of(group, kind, "").is_some() => decode_change(&body).map(Reviewed::Claim),
+            _ => Ok(Reviewed::NotOurs),
+        };
+        if let (Ok(Reviewed::Pod(pod)), true) = (&reviewed, request.name.is_empty()) {
+            request.name = pod.new.metadata.display_name().to_owned();
+        }
+        Ok((request, reviewed.unwrap_or_else(Reviewed::Unreadable)))
+    }
+}
+
+impl<O> Request<O> {
+    fn take_change(self) -> (Request, Result<Change<O>, String>) {
+        let is_update = self.is_update();
+        let Self {
+            uid,
+            kind,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            user_info,
+            dry_run,
+            options,
+            object,
+            old_object,
+        } = self;
+        let rest = Request {
+            uid,
+            kind,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            user_info,
+            dry_run,
+            options,
+            object: None,
+            old_object: None,
+        };
+        let old = if is_update { old_object } else { None };
+        (rest, object.map(|new| Change { new, old }).ok_or_else(|| "the review has no object".to_owned()))
     }
 
     pub fn is_update(&self) -> bool {
@@ -89,9 +141,13 @@ impl Request {
     }
 
     /// Whether this creates or updates an object itself.
-    pub fn is_write(&self) -> bool {
+    fn is_write(&self) -> bool {
         (self.operation == "CREATE" || self.is_update()) && self.sub_resource.is_empty()
     }
+}
+
+fn decode_change<O: DeserializeOwned>(body: &[u8]) -> Result<Change<O>, String> {
+    decode_review(body)?.take_change().1
 }
 
 fn decode_review<O: DeserializeOwned>(body: &[u8]) -> Result<Request<O>, String> {

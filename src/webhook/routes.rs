@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::body::{Admitted, BodyBudget, BodyError};
-use super::metrics::{Metrics, Outcome};
+use super::metrics::{Ending, Metrics};
 use super::{Admission, Phase, Rejection};
 use crate::cluster::Cache;
 use crate::text::printable;
@@ -108,16 +108,16 @@ async fn review(app: Arc<App>, phase: Phase, body: Incoming) -> Response {
     let unanswered = Unanswered { metrics: &app.admission.metrics, phase };
     let response = match app.budget.read(body).await {
         Ok(_) if app.awaits_policy.load(Ordering::Relaxed) => {
-            app.admission.metrics.count_review(phase, Outcome::Error);
+            app.admission.metrics.count_review(phase, Ending::Error);
             respond(Err(Rejection::Unavailable("this replica does not know its mode yet".into())))
         }
         Ok(body) if body.is_large() => respond(review_aside(app.clone(), phase, body).await),
         Ok(body) => respond(app.admission.review(phase, &body.bytes).await),
         Err(error) => {
             let outcome = match error {
-                BodyError::Busy => Outcome::Shed,
-                BodyError::Broken(_) => Outcome::Abandoned,
-                BodyError::TooLarge | BodyError::TooSlow => Outcome::BadRequest,
+                BodyError::Busy => Ending::Shed,
+                BodyError::Broken(_) => Ending::Abandoned,
+                BodyError::TooLarge | BodyError::TooSlow => Ending::BadRequest,
             };
             app.admission.metrics.count_review(phase, outcome);
             refuse_body(&error)
@@ -136,7 +136,7 @@ struct Unanswered<'a> {
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
-        self.metrics.count_review(self.phase, Outcome::Abandoned);
+        self.metrics.count_review(self.phase, Ending::Abandoned);
     }
 }
 

@@ -57,7 +57,7 @@ pub struct Server {
 
 impl Server {
     /// `policy` is what `source`, the first reading of the policy's file, compiled to.
-    pub async fn start(settings: Settings, source: Source, policy: Policy) -> Result<Self, StartError> {
+    pub async fn start(settings: Settings, source: Vec<Source>, policy: Policy) -> Result<Self, StartError> {
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (socket, admin_socket) =
             (bind(settings.listen, "--listen")?, bind(settings.admin_listen, "--admin-listen")?);

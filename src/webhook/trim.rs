@@ -8,7 +8,10 @@ use std::sync::LazyLock;
 use memchr::memchr2_iter;
 use memchr::memmem::Finder;
 
-use crate::model::decode::UNREAD_LISTS;
+/// The lists that make up most of a pod or a node, and that the engine never reads. Labels and annotations
+/// may have these names too, but their values are never lists.
+const UNREAD_LISTS: [&str; 8] =
+    ["managedFields", "env", "volumes", "volumeMounts", "containerStatuses", "conditions", "images", "args"];
 
 /// Go writes no space here. Text that does is left whole, and is only slower.
 static LIST_START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b"\":["));

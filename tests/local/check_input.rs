@@ -125,7 +125,7 @@ fn names_each_invalid_toleration_once() {
         check(format!(
             "{POD}  tolerations: [{{key: example.com/a, operator: Gt, value: '5'}}, {{key: example.com/b, value: 1-2}}]\n"
         )),
-        [""; 0]
+        ["warn invalid-toleration 5:48"]
     );
 }
 
@@ -150,13 +150,13 @@ fn finds_misspelt_and_misplaced_lists() {
 fn judges_custom_resources_as_far_as_they_show_their_pods() {
     let severities = |text: String| check(text).iter().map(|finding| finding[..4].to_owned()).collect::<Vec<_>>();
     let template = format!("{{spec: {{containers: [{{name: a}}], {WILDCARD}}}}}");
-    assert_eq!(severities(custom("ray.io", &format!("{{workers: [{{template: {template}}}]}}"))), ["deny"]);
+    assert_eq!(severities(custom("ray.io", &format!("{{workers: [{{template: {template}}}]}}"))), ["warn"]);
     assert_eq!(severities(custom("a.io", &format!("{{driver: {{{WILDCARD}}}}}"))), ["warn"]);
     assert_eq!(severities(custom("a.io", "{tolerations: [{key: gpuu}]}")), ["deny"]);
     assert_eq!(severities(custom("a.io", "{tolerations: [{key: vault, operator: Exists}]}")), ["warn"]);
     assert_eq!(
         severities(custom("a.io", &format!("{{template: {template}}}")).replace("Thing", "DaemonSet")),
-        ["deny"]
+        ["warn"]
     );
     let agent = in_namespace("sec-a", workload("DaemonSet", "d", "", WILDCARD));
     for silent in [

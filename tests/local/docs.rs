@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use taintgate::engine::rules::RULES;
+use taintgate::engine::Rule;
 
 use crate::gate::load;
 use crate::support::objects::list;
@@ -41,8 +41,14 @@ fn every_documented_policy_loads() {
 fn the_rule_reference_is_the_rules_own_text() {
     let page = read("docs/rules.md");
     let introduction = page.split_inclusive("## Reference\n").next().unwrap();
-    let entries = RULES.iter().map(|rule| {
-        format!("\n### {}\n\n**{}.** {}.\n\n{}\n", rule.id, rule.default.as_str(), rule.summary, rule.help)
+    let entries = Rule::ALL.iter().map(|rule| {
+        format!(
+            "\n### {}\n\n**{}.** {}.\n\n{}\n",
+            rule.id(),
+            rule.default_severity().as_str(),
+            rule.summary(),
+            rule.help()
+        )
     });
     assert_page_is("docs/rules.md", &format!("{introduction}{}", entries.collect::<String>()));
 }

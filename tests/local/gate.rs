@@ -10,7 +10,7 @@ use crate::support::objects::{patched, review, rule_ids};
 use crate::support::policy_text;
 
 pub fn load(text: &str) -> Result<Policy, String> {
-    taintgate::engine::load_policy(&Source::new("policy.yaml", text.to_owned())).map_err(|error| error.to_string())
+    taintgate::policy_files::load(&[Source::new("policy.yaml", text.to_owned())]).map_err(|error| error.to_string())
 }
 
 pub struct Gate(Admission);

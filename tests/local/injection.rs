@@ -30,7 +30,7 @@ pub fn cases(count: u64) -> impl Iterator<Item = Case> {
         load(&policy).ok()?;
         let mut pod = random.pod("p");
         pod["spec"]["fieldFromTheFuture"] = json!({"kept": true});
-        let nodes = (0..24).map(|number| decoded(&random.node(number)).into()).collect();
+        let nodes = (0..24).map(|number| serde_json::from_value(random.node(number)).unwrap()).collect();
         Some(Case { policy, pod, requirements: serde_json::from_value(requirements).unwrap(), nodes })
     })
 }
@@ -104,6 +104,8 @@ fn injects_exactly_the_pools_toleration_and_affinity() {
         &format!("{tolerations}, {}", required("{matchExpressions: [{key: k, operator: In, values: [v]}]}")),
     );
     expected["metadata"]["annotations"] = yaml("{taintgate.dev/pools: a}");
+    expected["metadata"]["annotations"]["taintgate.dev/injected"] =
+        "toleration k=*:NoSchedule; toleration e:NoSchedule; toleration t=v:NoExecute; required k=v".into();
     assert_eq!(gate.create(pod("p", "taintgate.dev/pool: a", "")).assert_clean().object, expected);
 }
 

@@ -15,17 +15,18 @@ fn gives_what_the_webhook_gives_in_every_style_and_keeps_the_comments() {
     let folder = Folder::new();
     let inputs = Inputs::find(Options { paths: vec![folder.path("m.yaml")], ..Options::default() });
     for Case { policy, pod, .. } in cases(150) {
+        // Only the webhook keeps a record of what it injected. In a file, all of it is the author's.
+        let mut expected = Gate::of(&policy).mutate(&review(&pod));
+        if let Some(annotations) = expected.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            annotations.remove("taintgate.dev/injected");
+        }
         let commented: String = to_block(&pod).iter().map(|line| format!("{line} # c\n")).collect();
         let indented = commented.lines().map(|line| format!("  {line}\r\n")).collect();
         for text in [commented, indented, format!("--- {}", to_flow(&pod)), pod.to_string(), format!("{pod:#}")] {
             folder.write("m.yaml", &text);
             let (files, report) = mutate(&load(&policy).unwrap(), &inputs, true);
             let after = &files[0].after;
-            assert_eq!(
-                (yaml(after), report.notes),
-                (Gate::of(&policy).mutate(&review(&pod)), vec![]),
-                "{text}\n{after}"
-            );
+            assert_eq!((&yaml(after), report.notes), (&expected, vec![]), "{text}\n{after}");
             assert_eq!(
                 (after.matches("# c").count(), after.contains('\r') && after.replace("\r\n", "").contains('\n')),
                 (text.matches("# c").count(), false),

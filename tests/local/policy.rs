@@ -48,7 +48,7 @@ fn refuses_with_line_column_and_the_nearest_valid_name() {
 #[test]
 fn reads_values_as_people_type_them() {
     let policy = load(&policy_text("rules: {unknown-pool: off}\npools:\n- name: 7\n  taints:\n  - a=b:NoSchedule\n  nodeSelector: {gpu: true, v: 1.10, ok: yes}\n  allow:\n")).unwrap();
-    let pool = policy.pool("7").unwrap();
+    let pool = policy.pool("7", None).unwrap();
     assert_eq!(pool.requirements.iter().map(ToString::to_string).collect::<Vec<_>>(), ["gpu=true", "ok=yes", "v=1.10"]);
     assert!(pool.is_reserved(), "an allow with nothing after it must not mean anyone");
 }

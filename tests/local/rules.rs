@@ -19,7 +19,7 @@ fn each_mistake_gives_exactly_its_own_finding() {
     let gate = Gate::new(POLICY);
     for (rule, pod) in every_rule::pods() {
         let admitted = gate.create(pod);
-        match taintgate::engine::rules::find(rule).unwrap().default {
+        match taintgate::engine::Rule::find(rule).unwrap().default_severity() {
             taintgate::policy::Severity::Deny => admitted.assert_denied(rule),
             taintgate::policy::Severity::Warn => admitted.assert_warned(rule),
         };

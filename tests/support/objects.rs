@@ -107,7 +107,7 @@ pub fn patched(object: &Value, response: &Value) -> Value {
 
 /// The rule id of each finding in a denial or some warnings, sorted.
 pub fn rule_ids(text: &str) -> Vec<&'static str> {
-    let mut ids: Vec<_> = taintgate::engine::rules::ids()
+    let mut ids: Vec<_> = taintgate::engine::Rule::ids()
         .into_iter()
         .flat_map(|id| text.matches(&format!("{id}: ")).map(|_| id).collect::<Vec<_>>())
         .collect();

@@ -1,35 +1,41 @@
-use super::{Check, Rule, the_pools};
+//! Restricts `spec.tolerations[*]`.
+
+use rustc_hash::FxHashSet;
+
+use super::{Check, Definition, Rule, the_pools};
 use crate::engine::Finding;
 use crate::engine::case::{Case, Written};
-use crate::policy::Severity;
+use crate::policy::{Severity, each};
 use crate::text::quoted;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "broad-toleration",
     default: Severity::Deny,
     summary: "`Exists` on a key for which the pools declare several values",
     help: "One toleration opens all those pools. Use `operator: Equal` with the value of the pool that the pod belongs to. DaemonSets that pass `wildcard-toleration` pass this too.",
-    checks: &[Check::Toleration(check)],
+    spares_node_agents: true,
+    checks: &[Check::Fields(check)],
 };
 
-fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
+fn check(case: &Case<'_>) -> Vec<Finding> {
+    // A repeat is no further mistake, and would walk the key's pools again.
+    let mut seen = FxHashSet::default();
+    let exists = case.written.iter().filter(|written| written.toleration.is_exists());
+    let first = exists.filter(|written| seen.insert((&written.toleration.key, &written.toleration.effect)));
+    first.filter_map(|written| check_one(case, written)).collect()
+}
+
+fn check_one(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
     let toleration = written.toleration;
-    if !toleration.is_exists() || case.is_node_agent() {
+    let declared = case.taints.get(&toleration.key)?.all.iter().filter(|declared| declared.has_effect_of(toleration));
+    let (values, mut pools): (Vec<_>, Vec<_>) =
+        declared.filter_map(|declared| Some((&declared.value, declared.pool.clone()?))).unzip();
+    if values.iter().all(|value| *value == values[0] && !each::is_template(value)) {
         return None;
     }
-    let declared =
-        case.policy.taints.get(&toleration.key)?.all.iter().filter(|declared| declared.has_effect_of(toleration));
-    let (values, mut pools): (Vec<_>, Vec<_>) =
-        declared.filter_map(|declared| Some((&declared.value, &case.policy.pools[declared.pool?]))).unzip();
-    values.iter().find(|value| **value != values[0])?;
-    pools.dedup_by_key(|pool| pool.id);
-    let problem = format!(
-        "tolerates every value of {}, so this pod could run on {}.",
-        quoted(&toleration.key),
-        the_pools(&pools)
-    );
-    Some(
-        Finding::new(written.path(), problem, "Use operator: Equal with the one value that it needs.")
-            .only_warning_if(case.may_be_node_agent()),
-    )
+    pools.dedup_by(|a, b| a.id == b.id);
+    let (key, nodes) = (quoted(&toleration.key), the_pools(&pools));
+    let problem = format!("tolerates every value of {key}, so this pod could run on {nodes}.");
+    let fix = "Use operator: Equal with the one value that it needs.";
+    Some(written.too_wide(Rule::BroadToleration, problem, fix).about(&pools))
 }

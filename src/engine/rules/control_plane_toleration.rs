@@ -1,24 +1,27 @@
-use super::{Check, Rule};
+//! Restricts `spec.tolerations[*]`.
+
+use super::{Check, Definition, Rule};
 use crate::engine::Finding;
 use crate::engine::case::{Case, Written};
 use crate::policy::Severity;
 use crate::policy::catalog::{self, Class};
 use crate::text::quoted;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "control-plane-toleration",
     default: Severity::Warn,
     summary: "A toleration of a control-plane taint",
     help: "The pod can run beside etcd and the API server. To forbid that, reserve a pool for the taint: `pool-access` then decides. DaemonSets that pass `wildcard-toleration` pass this too.",
+    spares_node_agents: true,
     checks: &[Check::Toleration(check)],
 };
 
 fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
     let key = &written.toleration.key;
-    let is_governed = || case.policy.taints.get(key).is_some_and(|key| key.has_reserved_pool);
-    if catalog::find(key)?.class != Class::ControlPlane || case.is_node_agent() || is_governed() {
+    let is_governed = || case.taints.get(key).is_some_and(|key| key.has_reserved_pool);
+    if catalog::find(key)?.class != Class::ControlPlane || is_governed() {
         return None;
     }
     let problem = format!("tolerates {}, so this pod could run on the control plane and compete with it.", quoted(key));
-    Some(Finding::new(written.path(), problem, "Remove it, unless the pod must run there."))
+    Some(written.too_wide(Rule::ControlPlaneToleration, problem, "Remove it, unless the pod must run there."))
 }

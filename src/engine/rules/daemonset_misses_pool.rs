@@ -1,33 +1,54 @@
-use super::{Check, Rule, the_pools};
-use crate::engine::Finding;
+//! Compares a DaemonSet's `spec.tolerations` with the nodes that it selects.
+
+use std::collections::BTreeMap;
+
+use super::{Check, Definition, Rule, the_pools};
 use crate::engine::case::Case;
+use crate::engine::finding::Tie;
+use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
-use crate::policy::{Pool, Severity};
-use crate::model::Node;
+use crate::model::{Node, Taint};
+use crate::policy::{Answer, Severity};
 use crate::text::listed;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "daemonset-misses-pool",
     default: Severity::Warn,
     summary: "A DaemonSet selects the nodes of a pool but does not tolerate them",
-    help: "Those nodes run without the agent. Add the toleration to the template, or exclude the nodes with a selector if that is intended. Only `audit` reports this.",
-    checks: &[Check::Coverage(check)],
+    help: "Those nodes run without the agent. Add the toleration to the template, or exclude the nodes with a selector if that is intended. Pools that are closed to the DaemonSet, and virtual nodes such as Fargate's, are left out. Only `audit` reports this.",
+    spares_node_agents: false,
+    checks: &[Check::Audit(check)],
 };
 
-fn check(case: &Case<'_>, members: &[Vec<&Node>]) -> Option<Finding> {
+fn check(case: &Case<'_>) -> Vec<Finding> {
     let spec = &case.pod.spec;
-    let misses = |pool: &&Pool| {
-        pool.taints_blocking(spec).next().is_some()
-            && members[pool.id].iter().any(|node| pool.has_tainted(node) && spec.selects(node))
-    };
-    let pools: Vec<_> = case.policy.pools.iter().filter(misses).collect();
+    if !case.applicant.is_placed_before_injection() {
+        return Vec::new();
+    }
+    let repels = |taints: &[Taint]| spec.blocking(taints).next().is_some();
+    let nodes = case.applicant.inquiry.nodes(&NodeSearch { has_taints: &repels, has_labels: &[] }).unwrap_or_default();
+    let mut missed = BTreeMap::new();
+    // Only a virtual node's own scheduler puts pods there.
+    for node in nodes.iter().filter(|node| spec.selects(node) && !is_virtual(node)) {
+        missed.extend(case.policy.pools_of(node).into_iter().map(|pool| (pool.id.clone(), pool)));
+    }
+    let mut pools: Vec<_> = missed.into_values().collect();
+    pools.retain(|pool| pool.taints_blocking(spec).next().is_some());
+    // To tolerate a closed pool would be denied, so that is no advice to give.
+    if case.applicant.is_trusted_node_agent() != Answer::Yes {
+        pools.retain(|pool| case.applicant.may_use(pool) == Answer::Yes);
+    }
+    if pools.is_empty() {
+        return Vec::new();
+    }
     let taints = pools.iter().flat_map(|pool| pool.taints_blocking(spec));
     let problem = format!("does not cover {}, so this DaemonSet has no pod on {}.", listed(taints), the_pools(&pools));
-    (!pools.is_empty()).then(|| {
-        Finding::new(
-            FieldPath::of(&["spec", "tolerations"]),
-            problem,
-            "Add the tolerations, or exclude those nodes with a selector.",
-        )
-    })
+    let (path, fix) =
+        (FieldPath::of(&["spec", "tolerations"]), "Add the tolerations, or exclude those nodes with a selector.");
+    vec![Finding::of_pools(Rule::DaemonsetMissesPool, &pools, Tie::Selector, path, problem, fix)]
+}
+
+fn is_virtual(node: &Node) -> bool {
+    let is_fargate = |taint: &Taint| taint.key == "eks.amazonaws.com/compute-type" && taint.value == "fargate";
+    node.taints.iter().any(|taint| is_fargate(taint) || taint.key == "virtual-kubelet.io/provider")
 }

@@ -1,69 +1,90 @@
-use super::{Check, Rule};
-use crate::engine::case::{Case, toleration_path};
-use crate::engine::{Context, Finding, judge};
-use crate::field_path::FieldPath;
-use crate::manifest::Flaw;
-use crate::policy::spelling::Suggestion;
-use crate::policy::{Policy, Severity};
+//! Restricts `spec.tolerations[*]`. `check` adds the faults that only the text shows, as observations.
+
+use super::{Check, Definition, Rule};
+use crate::engine::Finding;
+use crate::engine::case::{Case, Written, toleration_path};
+use crate::engine::finding::{Cause, Fact};
 use crate::model::names::{KEY_SYNTAX, VALUE_SYNTAX};
-use crate::model::{Defect, Effect, Pod, TaintSpelling, Toleration};
+use crate::model::{Defect, Effect, TaintSpelling, Toleration};
+use crate::policy::Severity;
+use crate::policy::spelling::Suggestion;
 use crate::text::{misspelling_of, quoted};
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "invalid-toleration",
     default: Severity::Deny,
     summary: "A toleration that the API server would refuse or drop",
-    help: "A bad operator, effect, key, value or type, or a misspelt or misplaced field. The API server refuses these before the validating webhook is called, so only `check` meets them. `Gt` and `Lt` count as valid: Kubernetes has them from 1.35, behind a feature gate.",
-    checks: &[Check::Fields(check)],
+    help: "A bad operator, effect, key, value or type, or a misspelt or misplaced field. The API server refuses these before the validating webhook is called, so only `check` meets them. `Gt` and `Lt` get a warning there: Kubernetes has them from 1.35, behind a feature gate.",
+    spares_node_agents: false,
+    checks: &[Check::Fields(check), Check::Toleration(check_comparison)],
 };
 
 const REFUSED: &str = "so the API server would refuse this pod.";
 
 fn check(case: &Case<'_>) -> Vec<Finding> {
-    let tolerations = case.invalid.iter().map(|(index, defect)| (*index, &case.pod.spec.tolerations[*index], *defect));
-    tolerations
-        .map(|(index, toleration, defect)| describe(toleration, defect, toleration_path(index)).caused_by(Some(index)))
-        .collect()
+    case.invalid.iter().map(|(index, defect)| describe(&case.pod.spec.tolerations[*index], *index, *defect)).collect()
 }
 
-fn describe(toleration: &Toleration, defect: Defect, path: FieldPath) -> Finding {
-    let at = |field| path.clone().key(field);
+/// A toleration that the API server has accepted shows that the gate is on.
+fn check_comparison(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
+    let operator = &written.toleration.operator;
+    if !matches!(operator.as_str(), "Gt" | "Lt") || case.applicant.inquiry.request.origin.has_met_api_server() {
+        return None;
+    }
+    let problem = format!(
+        "{} needs Kubernetes 1.35 or later with the feature gate TaintTolerationComparisonOperators, or the API server would refuse this pod.",
+        quoted(operator)
+    );
+    let fix = "Check that the gate is on, or use Equal or Exists.";
+    Some(written.miswritten(Rule::InvalidToleration, "operator", problem, fix).only_warning_if(true))
+}
+
+fn describe(toleration: &Toleration, index: usize, defect: Defect) -> Finding {
+    let finding = |field: Option<&'static str>, what: String, fix: &str| {
+        let path = field.into_iter().fold(toleration_path(index), |path, field| path.key(field));
+        Finding::new(
+            Rule::InvalidToleration,
+            Fact::Written(toleration.clone()),
+            path,
+            format!("{what}, {REFUSED}"),
+            fix,
+        )
+        .caused_by(Some(Cause::Toleration(index)))
+    };
+    let not_one_of = |field, what: &str, written: &str, valid: &[&str]| {
+        let fix = format!("Use one of {}.", valid.join(", "));
+        let finding = finding(Some(field), format!("{} is not {what}", quoted(written)), &fix);
+        match misspelling_of(written, valid.iter().copied()) {
+            Some(name) => finding.suggesting(Suggestion { key: name.to_owned(), is_unambiguous: true }),
+            None => finding,
+        }
+    };
     let (key, value) = (quoted(&toleration.key), quoted(&toleration.value));
     match defect {
-        Defect::Operator => not_one_of(at("operator"), "an operator", &toleration.operator, &Toleration::OPERATORS),
-        Defect::Effect => not_one_of(at("effect"), "an effect", &toleration.effect, &Effect::ALL.map(Effect::as_str)),
-        Defect::MissingKey => Finding::new(path, format!("has no key, {REFUSED}"), "Name the key of the taint."),
-        Defect::Key => {
-            Finding::new(at("key"), format!("{key} is not a valid key, {REFUSED}"), key_fix(&toleration.key))
-        }
-        Defect::Value => Finding::new(
-            at("value"),
-            format!("{value} is not a valid value, {REFUSED}"),
-            format!("Use {VALUE_SYNTAX}, or operator: Exists for any value."),
+        Defect::Operator => not_one_of("operator", "an operator", &toleration.operator, &Toleration::OPERATORS),
+        Defect::Effect => not_one_of("effect", "an effect", &toleration.effect, &Effect::ALL.map(Effect::as_str)),
+        Defect::MissingKey => finding(None, "has no key".to_owned(), "Name the key of the taint."),
+        Defect::Key => finding(Some("key"), format!("{key} is not a valid key"), &key_fix(&toleration.key)),
+        Defect::Value => finding(
+            Some("value"),
+            format!("{value} is not a valid value"),
+            &format!("Use {VALUE_SYNTAX}, or operator: Exists for any value."),
         ),
-        Defect::ValueWithExists => Finding::new(
-            at("value"),
-            format!("{value} cannot go with operator Exists, {REFUSED}"),
+        Defect::ValueWithExists => finding(
+            Some("value"),
+            format!("{value} cannot go with operator Exists"),
             "Remove the value, or use operator: Equal.",
         ),
-        Defect::NotANumber => Finding::new(
-            at("value"),
-            format!("{value} is not a whole number, {REFUSED}"),
+        Defect::NotANumber => finding(
+            Some("value"),
+            format!("{value} is not a whole number"),
             "Gt and Lt compare decimal numbers, such as \"5\".",
         ),
-        Defect::SecondsWithoutNoExecute => Finding::new(
-            at("tolerationSeconds"),
-            format!("is set without the effect NoExecute, {REFUSED}"),
+        Defect::SecondsWithoutNoExecute => finding(
+            Some("tolerationSeconds"),
+            "is set without the effect NoExecute".to_owned(),
             "Remove it, or use effect: NoExecute.",
         ),
-    }
-}
-
-fn not_one_of(path: FieldPath, what: &str, written: &str, valid: &[&str]) -> Finding {
-    let problem = format!("{} is not {what}, {REFUSED}", quoted(written));
-    match misspelling_of(written, valid.iter().copied()) {
-        Some(name) => Finding::misspelt(path, problem, Suggestion { key: name.to_owned(), is_unambiguous: true }),
-        None => Finding::new(path, problem, format!("Use one of {}.", valid.join(", "))),
     }
 }
 
@@ -76,15 +97,4 @@ fn key_fix(key: &str) -> String {
         }
         _ => format!("Use {KEY_SYNTAX}."),
     }
-}
-
-/// Judges a fault that only a manifest's text shows, such as a misspelt field, under this rule.
-pub fn judge_flaw(policy: &Policy, pod: &Pod, context: &Context<'_>, flaw: &Flaw) -> Option<Finding> {
-    let severity =
-        judge::severity(policy, &RULE, &context.candidate(Some(pod))).filter(|_| !policy.ignores(context.namespace))?;
-    let finding = Finding::new(flaw.path.clone(), flaw.problem.clone(), flaw.fix.clone()).of_rule(&RULE, severity);
-    Some(Finding {
-        suggestion: flaw.suggestion.clone().map(|key| Suggestion { key, is_unambiguous: flaw.edit.is_some() }),
-        ..finding
-    })
 }

@@ -1,50 +1,69 @@
-use super::{Check, Rule, the_pools};
+//! Compares `spec.nodeSelector` and the required node affinity with `spec.tolerations`.
+
+use std::slice;
+use std::sync::Arc;
+
+use super::{Check, Definition, Rule, the_pools};
 use crate::engine::Finding;
 use crate::engine::case::{Case, KeyStatus};
-use crate::engine::finding::Fact;
+use crate::engine::finding::{Cause, Tie};
 use crate::engine::patch::node_affinity_path;
 use crate::field_path::FieldPath;
-use crate::policy::{POOL_LABEL, Pool, Severity};
+use crate::model::NodeConstraints;
+use crate::policy::{Answer, POOL_LABEL, Pool, PoolTaint, Severity};
+use crate::scheduler::admission::extended_resource_tolerations;
 use crate::text::listed;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "missing-toleration",
     default: Severity::Warn,
     summary: "A pod is pinned to a pool whose taints it does not tolerate",
     help: "Its selector or affinity matches only nodes that repel it, so it stays Pending. Ask for the pool with the label `taintgate.dev/pool`, or add the toleration. A DaemonSet needs the toleration in its template, from which the controller picks nodes.",
+    spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };
 
 fn check(case: &Case<'_>) -> Vec<Finding> {
-    let spec = &case.pod.spec;
+    let (spec, applicant) = (&case.pod.spec, case.applicant);
     if !spec.node_name.is_empty() || (spec.node_selector.is_empty() && spec.required_terms().is_none()) {
         return Vec::new();
     }
-    // Its own pool brings both the affinity and the toleration.
-    if case.selection.required().is_some() && !case.context.is_daemon() {
+    // The DaemonSet controller picks nodes by the template alone. Any other pod may yet gain the toleration.
+    let is_bare_template = applicant.is_placed_before_injection();
+    let has_own_pool = case.selection.required().is_some() && !applicant.is_daemon();
+    if has_own_pool || (!is_bare_template && (case.may_gain.runtime_class || case.selection.doubt.is_some())) {
         return Vec::new();
     }
-    let pinned = case.policy.pools_pinned_by(&case.constraints());
-    let is_injected = |pool: &Pool| {
-        !case.context.is_placed_before_injection() && case.selection.applied().any(|own| own.id == pool.id)
+    let likely = if case.may_gain.resource_tolerations && !is_bare_template {
+        extended_resource_tolerations(spec)
+    } else {
+        Vec::new()
     };
+    let may_be_tolerated = |taint: &PoolTaint| likely.iter().any(|toleration| taint.is_reached_by(toleration));
+    let pinned = case.policy.pools_pinned_by(case.constraints());
     // Pools may share their labels. One that takes the pod is enough.
-    if pinned.iter().any(|pool| is_injected(pool) || pool.taints_blocking(spec).next().is_none()) {
+    let takes_it = |pool: &Arc<Pool>| {
+        pool.is_template()
+            || (!is_bare_template && case.selection.has_applied(pool))
+            || pool.taints_blocking(spec).all(may_be_tolerated)
+    };
+    if pinned.iter().any(takes_it) {
         return Vec::new();
     }
     pinned.first().map(|pool| finding(case, pool)).into_iter().collect()
 }
 
-fn finding(case: &Case<'_>, pool: &Pool) -> Finding {
-    let blocking: Vec<_> = pool.taints_blocking(&case.pod.spec).collect();
-    let by_selector = case.constraints().without_affinity().implies(&pool.requirements);
+fn finding(case: &Case<'_>, pool: &Arc<Pool>) -> Finding {
+    let (blocking, pools): (Vec<_>, _) = (pool.taints_blocking(&case.pod.spec).collect(), slice::from_ref(pool));
+    let by_selector = NodeConstraints::of_selector(&case.pod.spec.node_selector).implies(&pool.requirements);
     let path = if by_selector { FieldPath::of(&["spec", "nodeSelector"]) } else { node_affinity_path() };
     let problem = format!(
         "pins this pod to {}, but it does not tolerate {}, so it would never run.",
-        the_pools(&[pool]),
+        the_pools(pools),
         listed(&blocking)
     );
-    let fix = match (pool.allows(&case.candidate), case.context.is_daemon()) {
+    let is_open = case.applicant.may_use(pool) != Answer::No || case.applicant.is_trusted_node_agent() == Answer::Yes;
+    let fix = match (is_open, case.applicant.is_daemon()) {
         (false, _) => {
             "The pool is reserved: select other nodes, or have an administrator add this workload to its allow list."
                 .to_owned()
@@ -54,15 +73,14 @@ fn finding(case: &Case<'_>, pool: &Pool) -> Finding {
     };
     // A toleration that tried and missed is the mistake, and another rule says how.
     let attempt = case.written.iter().find(|written| {
-        let key = if let KeyStatus::TypoOf(suggestion) = &written.key {
-            suggestion.key.as_str()
-        } else {
-            &written.toleration.key
+        let key = match &written.key {
+            KeyStatus::TypoOf(suggestion) => suggestion.key.as_str(),
+            KeyStatus::NextTo(key) => key,
+            KeyStatus::Known | KeyStatus::Unknown => &written.toleration.key,
         };
-        blocking.iter().any(|taint| taint.taint.key == *key)
+        blocking.iter().any(|taint| taint.taint.key == key)
     });
-    let invalid = || case.invalid.first().map(|(index, _)| *index);
-    Finding::new(path, problem, fix)
-        .caused_by(attempt.map(|written| written.index).or_else(invalid))
-        .about([Fact::Pool(pool.id, "pinned")])
+    let culprit = attempt.map(|written| written.index).or_else(|| case.invalid.first().map(|(index, _)| *index));
+    Finding::of_pools(Rule::MissingToleration, pools, Tie::Selector, path, problem, fix)
+        .caused_by(culprit.map(Cause::Toleration))
 }

@@ -1,99 +1,210 @@
-//! The rules, a file each.
+//! The rules, a file each. A file opens with the fields that its rule restricts.
+//!
+//! A rule only objects. Whether that is a denial, a warning or nothing is for `verdict` to say.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
 
 use super::Finding;
-use super::case::{Case, Written};
+use super::applicant::Form;
+use super::case::{Case, Stage, Written};
+use super::finding::Cause;
+use super::inquiry::Inquiry;
+use super::request::Question;
+use crate::field_path::FieldPath;
 use crate::model::{Node, Taint};
-use crate::policy::{Policy, Pool, Severity};
+use crate::policy::{Policy, Pool, PoolTaint, Severity};
+use crate::scheduler::karpenter::NodePool;
 use crate::text::{listed, quoted};
 
-pub use invalid_toleration::judge_flaw;
-
 macro_rules! register {
-    ($($rule:ident,)*) => {
-        $(pub mod $rule;)*
-        /// Every rule. Of two equally grave findings about one toleration, the earlier rule's is reported.
-        pub static RULES: &[&Rule] = &[$(&$rule::RULE),*];
+    ($($variant:ident => $file:ident,)*) => {
+        $(pub(super) mod $file;)*
+
+        /// Of two equally grave findings with one cause, the earlier rule's is reported.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Rule { $($variant),* }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            fn definition(self) -> &'static Definition {
+                match self { $(Self::$variant => &$file::DEFINITION),* }
+            }
+        }
     };
 }
 
 register! {
-    wildcard_toleration,
-    broad_toleration,
-    taint_key_typo,
-    invalid_toleration,
-    pool_access,
-    unknown_pool,
-    placement_conflict,
-    missing_placement,
-    pool_skipped,
-    unknown_taint_key,
-    taint_value_mismatch,
-    taint_effect_mismatch,
-    control_plane_toleration,
-    lifecycle_toleration,
-    deprecated_taint_key,
-    missing_affinity,
-    missing_toleration,
-    empty_pool,
-    node_missing_taint,
-    node_missing_label,
-    daemonset_misses_pool,
+    WildcardToleration => wildcard_toleration,
+    BroadToleration => broad_toleration,
+    TaintKeyTypo => taint_key_typo,
+    InvalidToleration => invalid_toleration,
+    PoolAccess => pool_access,
+    UnknownPool => unknown_pool,
+    InvalidFamilyMember => invalid_family_member,
+    PlacementConflict => placement_conflict,
+    MissingPlacement => missing_placement,
+    MissingClaim => missing_claim,
+    WildcardDeviceToleration => wildcard_device_toleration,
+    NoEligibleNode => no_eligible_node,
+    PoolCapacity => pool_capacity,
+    NodepoolMismatch => nodepool_mismatch,
+    PoolSkipped => pool_skipped,
+    LabelIgnored => label_ignored,
+    UnknownTaintKey => unknown_taint_key,
+    TaintValueMismatch => taint_value_mismatch,
+    TaintEffectMismatch => taint_effect_mismatch,
+    ControlPlaneToleration => control_plane_toleration,
+    LifecycleToleration => lifecycle_toleration,
+    DeprecatedTaintKey => deprecated_taint_key,
+    MissingAffinity => missing_affinity,
+    MissingToleration => missing_toleration,
+    EmptyPool => empty_pool,
+    NodeMissingTaint => node_missing_taint,
+    NodeMissingLabel => node_missing_label,
+    DaemonsetMissesPool => daemonset_misses_pool,
 }
 
-/// The rules that a DaemonSet passes for being a node agent.
-pub static NODE_AGENT_RULES: [&Rule; 5] = [
-    &wildcard_toleration::RULE,
-    &broad_toleration::RULE,
-    &control_plane_toleration::RULE,
-    &lifecycle_toleration::RULE,
-    &missing_affinity::RULE,
-];
+struct Definition {
+    id: &'static str,
+    default: Severity,
+    summary: &'static str,
+    help: &'static str,
+    spares_node_agents: bool,
+    checks: &'static [Check],
+}
 
-/// A rule, with the text that `taintgate rules` and the reference show for it.
-pub struct Rule {
-    pub id: &'static str,
-    pub default: Severity,
-    pub summary: &'static str,
-    pub help: &'static str,
-    pub(super) checks: &'static [Check],
+impl Rule {
+    pub fn id(self) -> &'static str {
+        self.definition().id
+    }
+
+    pub fn default_severity(self) -> Severity {
+        self.definition().default
+    }
+
+    /// What it fires on, in one line.
+    pub fn summary(self) -> &'static str {
+        self.definition().summary
+    }
+
+    /// Why that matters and what to do, as `taintgate rules` and the reference show it.
+    pub fn help(self) -> &'static str {
+        self.definition().help
+    }
+
+    /// Whether a DaemonSet passes it for being a node agent.
+    pub fn spares_node_agents(self) -> bool {
+        self.definition().spares_node_agents
+    }
+
+    pub fn ids() -> Vec<&'static str> {
+        Self::ALL.iter().map(|rule| rule.id()).collect()
+    }
+
+    pub fn find(id: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|rule| rule.id() == id)
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.id())
+    }
 }
 
 /// What a rule looks at.
 pub(super) enum Check {
     /// Each toleration that the pod's author wrote.
     Toleration(fn(&Case<'_>, &Written<'_>) -> Option<Finding>),
+    /// Each toleration in a claim.
+    DeviceToleration(fn(&Case<'_>, &Written<'_>) -> Option<Finding>),
+    /// Each toleration of either kind.
+    Spelling(fn(&Case<'_>, &Written<'_>) -> Option<Finding>),
     /// Fields that are present, so that part of a pod is enough to judge.
     Fields(fn(&Case<'_>) -> Vec<Finding>),
     /// A pod of which nothing is missing.
     WholePod(fn(&Case<'_>) -> Vec<Finding>),
-    /// Each taint of a node, with its position.
-    Taint(fn(&Policy, usize, &Taint) -> Option<Finding>),
+    /// The same, only in an audit.
+    Audit(fn(&Case<'_>) -> Vec<Finding>),
     /// A stored pod and the node that it runs on.
-    Running(fn(&Case<'_>) -> Option<Finding>),
-    /// A DaemonSet's template, and the nodes of each pool.
-    Coverage(fn(&Case<'_>, &[Vec<&Node>]) -> Option<Finding>),
+    Running(fn(&Case<'_>) -> Vec<Finding>),
+    /// Each taint of a node, or of nodes that are yet to be made.
+    Taint(fn(&Policy, &NodeTaint<'_>) -> Option<Finding>),
+    /// Only in an audit: a node is labelled and tainted in steps.
     Node(fn(&Policy, &Node) -> Option<Finding>),
-    Pool(fn(&Pool, &[&Node]) -> Option<Finding>),
+    NodePool(fn(&Policy, &NodePool) -> Vec<Finding>),
+    Pool(fn(&Inquiry<'_>, &Arc<Pool>) -> Option<Finding>),
 }
 
-pub fn ids() -> Vec<&'static str> {
-    RULES.iter().map(|rule| rule.id).collect()
+pub(super) struct NodeTaint<'a> {
+    pub taint: &'a Taint,
+    pub path: FieldPath,
+    pub cause: Cause,
 }
 
-pub fn find(id: &str) -> Option<&'static Rule> {
-    RULES.iter().copied().find(|rule| rule.id == id)
+/// Offers every check of every rule, in order.
+pub(super) fn run(mut apply: impl FnMut(&Check, &mut Vec<Finding>)) -> Vec<Finding> {
+    let mut found = Vec::new();
+    Rule::ALL.iter().flat_map(|rule| rule.definition().checks).for_each(|check| apply(check, &mut found));
+    found
+}
+
+pub(super) fn check_pod(case: &Case<'_>) -> Vec<Finding> {
+    let form = case.applicant.form;
+    let (is_whole, is_claim) = (matches!(form, Form::Pod | Form::Template), form == Form::DeviceTolerations);
+    let is_audit = case.applicant.inquiry.request.question == Question::Audit;
+    run(|check, found| {
+        let on_each = |check: &fn(&Case<'_>, &Written<'_>) -> Option<Finding>| -> Vec<_> {
+            case.written.iter().filter_map(|written| check(case, written)).collect()
+        };
+        match check {
+            Check::Running(check) if case.stage == Stage::Running => {
+                found.extend(check(case).into_iter().map(|finding| finding.only_warning_if(true)));
+            }
+            _ if case.stage == Stage::Running => {}
+            Check::Spelling(check) => found.extend(on_each(check)),
+            Check::DeviceToleration(check) if is_claim => found.extend(on_each(check)),
+            Check::Toleration(check) if !is_claim => found.extend(on_each(check)),
+            Check::Fields(check) if !is_claim => found.extend(check(case)),
+            Check::WholePod(check) if is_whole => found.extend(check(case)),
+            Check::Audit(check) if is_whole && is_audit => found.extend(check(case)),
+            _ => {}
+        }
+    })
 }
 
 /// `the "gpu" pool`, or `the "a" and "b" pools`.
-fn the_pools(pools: &[&Pool]) -> String {
+fn the_pools(pools: &[Arc<Pool>]) -> String {
     let names = pools.iter().map(|pool| std::fmt::from_fn(|f| f.write_str(&quoted(&pool.name))));
-    format!("the {} pool{}", listed(names), if pools.len() == 1 { "" } else { "s" })
+    let is_one = pools.len() == 1 && !pools[0].is_template();
+    format!("the {} pool{}", listed(names), if is_one { "" } else { "s" })
 }
 
-/// The pools that declare a key, or else `nodes with that taint`.
-fn nodes_tainted_with(policy: &Policy, key: &str) -> String {
-    let declared = policy.taints.get(key).into_iter().flat_map(|key| &key.all);
-    let mut pools: Vec<_> = declared.filter_map(|declared| Some(&policy.pools[declared.pool?])).collect();
-    pools.dedup_by_key(|pool| pool.id);
-    if pools.is_empty() { "the nodes that it was meant for".to_owned() } else { the_pools(&pools) }
+/// What a toleration that matches nothing was meant for.
+fn meant_for(case: &Case<'_>, pools: &[Arc<Pool>]) -> String {
+    match (pools, case.applicant.form) {
+        (_, Form::DeviceTolerations) => "the devices that it was meant for".to_owned(),
+        ([], _) => "the nodes that it was meant for".to_owned(),
+        _ => the_pools(pools),
+    }
+}
+
+/// The first of the pools whose labels a node has and whose hard taints it lacks. Pools may share their labels, and the
+/// node then needs the taints of only one.
+fn first_untainted<'p>(labelled: &'p [Arc<Pool>], taints: &[Taint]) -> Option<&'p Arc<Pool>> {
+    let is_tainted =
+        |pool: &Pool| pool.hard_taints().all(|own| taints.iter().any(|taint| own.toleration.tolerates(taint)));
+    let tainted = || labelled.iter().filter(|pool| pool.has_hard_taints() && is_tainted(pool));
+    labelled.iter().find(|pool| !is_tainted(pool) && !tainted().any(|other| other.requirements == pool.requirements))
+}
+
+/// The position of a taint that was meant to be this one.
+fn attempt_at(policy: &Policy, wanted: &PoolTaint, taints: &[Taint]) -> Option<usize> {
+    let key = &wanted.taint.key;
+    taints
+        .iter()
+        .position(|own| own.key == *key || policy.taints.correct(&own.key).is_some_and(|meant| meant.key == *key))
 }

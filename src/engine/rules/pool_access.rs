@@ -1,163 +1,281 @@
-use std::collections::BTreeMap;
+//! Restricts the label `taintgate.dev/pool`, `spec.tolerations`, `spec.nodeName`, and the node of a DaemonSet's pod.
+//!
+//! `access` works out which closed pools some tolerations reach. This file says it, and adds the other ways in.
 
-use super::{Check, Rule, the_pools};
-use crate::engine::case::{Case, pool_label_path, toleration_path};
-use crate::engine::finding::Fact;
+mod daemon_template;
+
+use std::collections::BTreeMap;
+use std::slice;
+use std::sync::Arc;
+
+use super::{Check, Definition, Rule, the_pools};
+use crate::engine::access::{self, Reached, Route};
+use crate::engine::applicant::{Applicant, Form};
+use crate::engine::case::{Case, Stage, debugging_fix, pool_label_path, toleration_path};
+use crate::engine::finding::{Cause, Fact, Tie};
 use crate::engine::patch::node_affinity_path;
-use crate::engine::{Finding, Form, KnownNode, is_parked, pinned_node};
+use crate::engine::verdict::Exemptions;
+use crate::engine::{Finding, Lookup, Reason, daemon_node, is_parked};
 use crate::field_path::FieldPath;
-use crate::policy::{ANY_VALUE, POOL_LABEL, Pool, Severity};
 use crate::model::Node;
+use crate::policy::{ANY_VALUE, Answer, Gap, Mode, Pool, Severity};
 use crate::text::quoted;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "pool-access",
     default: Severity::Deny,
-    summary: "A pod reaches for a reserved pool that it is not allowed",
-    help: "It names the pool in its label, tolerates all its hard taints, or is pinned to one of its nodes by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved. DaemonSets in `nodeAgentNamespaces` pass. The pods of any other DaemonSet are judged by their node, and its template only gets a warning. After a first refusal, its pods for reserved nodes are parked: stored, but Pending for good, so that the controller goes on to the other nodes. By default one parked pod stalls its rolling updates, so keep it off those nodes or list its namespace. `audit` also warns of pods that already run on such a pool.",
-    checks: &[Check::WholePod(check), Check::Fields(check_bare_list), Check::Running(check_running)],
+    summary: "A pod reaches for a reserved pool that it is not allowed, or leaves a pool that confines it",
+    help: "It names the pool in its label, tolerates all its hard taints, tolerates all that one of its nodes really has, or is pinned to such a node by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved. Removing a pod's last scheduling gate is judged like creating it. DaemonSets in `nodeAgentNamespaces` pass. Any other is denied if its template would put a pod on a known node or NodePool of the pool, and the message has the affinity that keeps it off. If it was there first, its pods for those nodes are parked. `audit` also warns of pods that already run on such a pool.",
+    spares_node_agents: false,
+    checks: &[Check::Fields(check), Check::Running(check_running)],
 };
 
+fn applies_to(applicant: &Applicant<'_>) -> bool {
+    applicant.policy.has_reserved_pools && !applicant.is_exempt_from_pools()
+}
+
 fn check(case: &Case<'_>) -> Vec<Finding> {
-    if !case.policy.has_reserved_pools || case.is_trusted_node_agent() {
-        return Vec::new();
+    let mut findings: Vec<_> = confined(case).into_iter().collect();
+    if applies_to(case.applicant) {
+        findings.extend(by_route(case));
     }
-    let by_node = by_node(case);
-    let is_daemon = case.context.is_daemon();
-    if is_daemon && case.context.form == Form::Pod {
-        let is_kept_off = case.is_being_created && is_parked(case.pod, case.context);
-        return by_node.into_iter().map(|finding| finding.only_warning_if(is_kept_off)).collect();
-    }
-    let mut findings = by_toleration(case);
-    findings.extend(by_label(case));
-    findings.extend(by_node);
     // Naming a pool, tolerating it and pinning to it are one mistake.
-    for later in 1..findings.len() {
-        let same_pool =
-            |earlier: &&Finding| pool_ids(earlier).any(|id| pool_ids(&findings[later]).any(|other| other == id));
-        if findings[later].cause.is_none()
-            && let Some(earlier) = findings[..later].iter().position(|earlier| same_pool(&earlier))
-        {
-            findings[later].cause = Some(*findings[earlier].cause.get_or_insert(usize::MAX));
+    let mut cause_by_pool = BTreeMap::new();
+    for finding in &mut findings {
+        if !matches!(finding.cause, Some(Cause::Toleration(_))) {
+            finding.cause =
+                finding.pools.iter().find_map(|pool| cause_by_pool.get(&pool.id).copied()).or(finding.cause);
+        }
+        if let Some(cause) = finding.cause {
+            cause_by_pool.extend(finding.pools.iter().map(|pool| (pool.id.clone(), cause)));
         }
     }
-    findings.into_iter().map(|finding| finding.only_warning_if(is_daemon)).collect()
+    findings
 }
 
-/// The pods behind a custom resource's list may have labels or an account that `allow` accepts.
-fn check_bare_list(case: &Case<'_>) -> Vec<Finding> {
-    let findings = if case.context.form == Form::Tolerations { by_toleration(case) } else { Vec::new() };
-    findings.into_iter().map(|finding| finding.only_warning_if(true)).collect()
+fn by_route(case: &Case<'_>) -> Vec<Finding> {
+    let applicant = case.applicant;
+    let (mut findings, only_warns) = match (applicant.form, applicant.is_daemon()) {
+        (Form::Pod, true) if pinned_node(case).is_some() => {
+            (by_node(case), case.stage == Stage::Arriving && is_parked(case.pod))
+        }
+        (Form::Template, true) => return daemon_template::check(case),
+        (Form::Pod, true) => (by_toleration(case), false),
+        (Form::Pod | Form::Template, false) => ([by_toleration(case), by_label(case), by_node(case)].concat(), false),
+        (Form::Patch, is_daemon) => ([by_toleration(case), by_label(case)].concat(), is_daemon),
+        // The pods behind a bare list may be anyone's, in any namespace.
+        _ => (by_toleration(case), true),
+    };
+    if only_warns || applicant.is_trusted_node_agent() != Answer::No {
+        findings.iter_mut().for_each(|finding| finding.severity = Severity::Warn);
+    }
+    findings
 }
 
-fn pool_ids(finding: &Finding) -> impl Iterator<Item = usize> {
-    finding.facts.iter().filter_map(|fact| if let Fact::Pool(id, _) = fact { Some(*id) } else { None })
+/// Where a pod can go once its last scheduling gate is gone. Its label opens nothing.
+pub(in crate::engine) fn on_release(case: &Case<'_>) -> Vec<Finding> {
+    if !applies_to(case.applicant) {
+        return Vec::new();
+    }
+    let mut findings = by_route(case);
+    findings.retain(|finding| finding.path != pool_label_path());
+    findings
+}
+
+/// For parking: what keeps a DaemonSet's pod off a node that exists.
+pub(in crate::engine) fn on_existing_node(applicant: &Applicant<'_>, name: &str) -> Vec<Finding> {
+    if !applies_to(applicant) {
+        return Vec::new();
+    }
+    applicant.inquiry.node(name).found().map(|node| on_node(applicant, &node, node_affinity_path())).unwrap_or_default()
+}
+
+/// Whether this rule will speak of a label that names the pool in vain.
+pub(super) fn reports_label(case: &Case<'_>, pool: &Pool) -> bool {
+    let (applicant, rule) = (case.applicant, Rule::PoolAccess);
+    let is_on = applicant.policy.severity(rule.id(), rule.default_severity()).is_some();
+    is_on && !applicant.is_daemon() && Exemptions::of(applicant, rule).cover_pool(pool) != Answer::Yes
+}
+
+/// The one node that the pod must run on: its `nodeName`, or the DaemonSet controller's choice.
+fn pinned_node<'p>(case: &Case<'p>) -> Option<&'p str> {
+    if !case.pod.spec.node_name.is_empty() {
+        return Some(&case.pod.spec.node_name);
+    }
+    let is_daemon_pod = case.applicant.is_daemon() && case.applicant.form == Form::Pod;
+    if is_daemon_pod { daemon_node(case.pod) } else { None }
 }
 
 fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
     let tolerations = &case.pod.spec.tolerations;
-    let is_ours = |index: usize| {
-        case.selection.applied().flat_map(|pool| &pool.taints).any(|taint| taint.toleration == tolerations[index])
-    };
-    let mut by_cause = BTreeMap::<usize, Vec<&Pool>>::new();
-    for (pool, openers) in case.opened_pools().iter().filter(|(pool, _)| !pool.allows(&case.candidate)) {
-        if let Some(cause) = openers.iter().max_by_key(|index| (!is_ours(**index), tolerations[**index].is_wildcard()))
-        {
-            by_cause.entry(*cause).or_default().push(pool);
+    let mut by_cause = BTreeMap::<(usize, Route), Vec<(Arc<Pool>, Answer)>>::new();
+    for Reached { pool, by, is_allowed, route } in access::closed_pools_reached(case.applicant, &case.traveller()) {
+        let blame = |index: &&usize| (!case.is_injected(&tolerations[**index]), tolerations[**index].is_wildcard());
+        let Some(cause) = by.iter().max_by_key(blame) else { continue };
+        // What may not be allowed would not be injected either, and nobody wrote an injected toleration.
+        let is_sure = is_allowed == Answer::No && route != Route::UnknownNodes;
+        if is_sure || !case.is_injected(&tolerations[*cause]) {
+            by_cause.entry((*cause, route)).or_default().push((pool, is_allowed));
         }
     }
-    let finding = |(cause, pools): (usize, Vec<&Pool>)| {
-        let resource = &tolerations[cause].key;
-        let remedy = if case.pod.spec.resources().any(|named| named.name == *resource) {
-            format!("Remove it and the request for {}", quoted(resource))
+    let mut findings = Vec::new();
+    for ((cause, route), pools) in by_cause {
+        let toleration = &tolerations[cause];
+        let (mut action, remedy) = if toleration.is_wildcard() {
+            ("has no key, so it also tolerates".to_owned(), "Name the keys that it needs".to_owned())
+        } else if case.pod.spec.resources().any(|named| named.name == toleration.key) {
+            ("tolerates".to_owned(), format!("Remove it and the request for {}", quoted(&toleration.key)))
         } else {
-            "Remove it".to_owned()
+            ("tolerates".to_owned(), "Remove it".to_owned())
         };
-        let is_wildcard = tolerations[cause].is_wildcard();
-        let (action, remedy) = if is_wildcard {
-            ("has no key, so it also tolerates", "Name the keys that it needs")
-        } else {
-            ("tolerates", &*remedy)
-        };
-        // Each value of an any-value taint opens other nodes, so adding one is new access.
-        let any_value = pools.iter().flat_map(|pool| pool.hard_taints()).filter(|taint| taint.taint.value == ANY_VALUE);
-        let values =
-            any_value.flat_map(|taint| tolerations.iter().filter(|toleration| taint.is_reached_by(toleration)));
-        let facts = values.map(|toleration| Fact::Text(toleration.to_string()));
-        refusal(case, toleration_path(cause), action, &pools, remedy, "toleration").caused_by(Some(cause)).about(facts)
-    };
-    by_cause.into_iter().map(finding).collect()
+        match &route {
+            Route::AllTaints => {}
+            Route::Node(name) => action += &format!(" all that keeps pods off the node {} of", quoted(name)),
+            Route::UnknownNodes => action += " enough for any node that lacks the other taints of",
+        }
+        let refusal = Refusal { path: toleration_path(cause), tie: Tie::Toleration, action, remedy };
+        // A DaemonSet would not be refused for a wildcard, only kept off those nodes.
+        let may_be_daemon = toleration.is_wildcard() && case.applicant.candidate.is_controller_guessed;
+        for finding in refusal.of(case.applicant, pools) {
+            // Each value of an any-value taint opens other nodes, so adding one is new access.
+            let taints = finding.pools.iter().flat_map(|pool| pool.hard_taints());
+            let any_value = taints.filter(|taint| taint.taint.value == ANY_VALUE);
+            let values = any_value.flat_map(|taint| tolerations.iter().filter(|own| taint.is_reached_by(own)));
+            let mut facts: Vec<_> = values.map(|own| Fact::Tolerates(own.normalised())).collect();
+            // So is the toleration that completes a set.
+            if route == Route::AllTaints {
+                facts.push(Fact::Text("every taint".to_owned()));
+            }
+            let finding = finding.and_facts(facts).caused_by(Some(Cause::Toleration(cause)));
+            findings.push(finding.only_warning_if(may_be_daemon || route == Route::UnknownNodes));
+        }
+    }
+    findings
 }
 
-fn by_label(case: &Case<'_>) -> Option<Finding> {
-    let name = case.pod.metadata.labels.get(POOL_LABEL)?;
-    let pool = case.selection.refused().find(|pool| pool.name == *name)?;
-    Some(refusal(case, pool_label_path(), "asks for", &[pool], "Remove the label", "label"))
+fn by_label(case: &Case<'_>) -> Vec<Finding> {
+    let Some((pool, _)) = case.selection.named(case.pod) else { return Vec::new() };
+    let refusal = Refusal::new(pool_label_path(), Tie::Label, "asks for", "Remove the label");
+    let findings = refusal.of(case.applicant, closed_among(case.applicant, [pool.clone()]));
+    findings.into_iter().map(|finding| finding.caused_by(Some(Cause::PoolLabel))).collect()
 }
 
-fn by_node(case: &Case<'_>) -> Option<Finding> {
-    let name = quoted(pinned_node(case.pod, case.context)?);
+fn confined(case: &Case<'_>) -> Option<Finding> {
+    let (named, Reason::Confined) = case.selection.named(case.pod)? else { return None };
+    let home = case.selection.confining_pool(named)?;
+    if case.applicant.is_daemon() {
+        return None;
+    }
+    let (asked, own) = (the_pools(slice::from_ref(named)), the_pools(slice::from_ref(home)));
+    let problem = format!("asks for {asked}, but this pod is confined to {own}.");
+    let fix = "Remove the label, or have an administrator send this workload there by the pool's workloads.";
+    let finding =
+        Finding::of_pools(Rule::PoolAccess, slice::from_ref(named), Tie::Label, pool_label_path(), problem, fix);
+    // It is the confining pool's mode that says whether this is refused.
+    let is_uncertain = case.selection.doubt.is_some() || case.applicant.mode_of(home) < case.applicant.mode;
+    Some(Finding { hinges_on_namespace: true, ..finding }.only_warning_if(is_uncertain))
+}
+
+fn by_node(case: &Case<'_>) -> Vec<Finding> {
+    let (applicant, policy) = (case.applicant, case.policy);
+    let Some(name) = pinned_node(case) else { return Vec::new() };
     let skips_scheduler = !case.pod.spec.node_name.is_empty();
     let path = if skips_scheduler { FieldPath::of(&["spec", "nodeName"]) } else { node_affinity_path() };
-    let remedy = if case.context.is_daemon() { "Keep this DaemonSet off those nodes" } else { "Choose another node" };
-    if let KnownNode::Found(node) = case.context.node {
-        let pools = closed_pools_of(case, node);
-        return (!pools.is_empty())
-            .then(|| refusal(case, path, &format!("pins this pod to the node {name} of"), &pools, remedy, "node"));
-    }
+    let (status, remedy, is_unknown) = match applicant.inquiry.node(name) {
+        Lookup::Found(node) => return on_node(applicant, &node, path),
+        Lookup::Absent => ("cannot be found", "Name an existing node", false),
+        Lookup::Unknown => ("could not be looked up", "Add that Node to the input to have this judged", true),
+    };
     // The scheduler still keeps a DaemonSet's pod off any pool that it does not tolerate.
-    let reachable: Vec<&Pool> = if skips_scheduler {
-        case.policy.pools.iter().collect()
+    let reachable: Vec<_> = if skips_scheduler {
+        policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).cloned().collect()
     } else {
-        case.opened_pools().iter().map(|(pool, _)| *pool).collect()
+        let partly = policy.pools_partly_opened_by(&case.pod.spec.tolerations);
+        case.opened_pools().iter().chain(&partly).map(|opened| opened.pool.clone()).collect()
     };
-    let pools: Vec<_> = reachable.into_iter().filter(|pool| !pool.allows(&case.candidate)).collect();
-    let is_unknown = matches!(case.context.node, KnownNode::Unknown);
-    let (status, remedy) = if is_unknown {
-        ("could not be looked up", "Add that Node to the input to have this judged")
-    } else {
-        ("cannot be found", "Name an existing node")
-    };
-    let action = format!("pins this pod to the node {name}, which {status} and so may belong to");
-    (!pools.is_empty()).then(|| refusal(case, path, &action, &pools, remedy, "node").only_warning_if(is_unknown))
+    let action = format!("pins this pod to the node {}, which {status} and so may belong to", quoted(name));
+    let findings = Refusal::new(path, Tie::Node, &action, remedy).of(applicant, closed_among(applicant, reachable));
+    findings.into_iter().map(|finding| finding.only_warning_if(is_unknown)).collect()
 }
 
-fn check_running(case: &Case<'_>) -> Option<Finding> {
-    let KnownNode::Found(node) = case.context.node else { return None };
-    let pools = closed_pools_of(case, node);
-    let finding = || refusal(case, FieldPath::default(), "Its pods run on", &pools, "Move them", "node");
-    (!pools.is_empty() && !case.is_trusted_node_agent()).then(finding)
+fn on_node(applicant: &Applicant<'_>, node: &Node, path: FieldPath) -> Vec<Finding> {
+    let action = format!("pins this pod to the node {} of", quoted(&node.name));
+    let remedy = if applicant.is_daemon() { "Keep this DaemonSet off those nodes" } else { "Choose another node" };
+    Refusal::new(path, Tie::Node, &action, remedy)
+        .of(applicant, closed_among(applicant, applicant.policy.pools_of(node)))
 }
 
-/// The node's reserved pools, unless the pod is allowed them all.
-fn closed_pools_of<'a>(case: &Case<'a>, node: &Node) -> Vec<&'a Pool> {
-    case.policy.pools_tainting(node).into_iter().filter(|pool| !pool.allows(&case.candidate)).collect()
+fn check_running(case: &Case<'_>) -> Vec<Finding> {
+    let (applicant, name) = (case.applicant, &case.pod.spec.node_name);
+    if !applies_to(applicant) || name.is_empty() {
+        return Vec::new();
+    }
+    let Some(node) = applicant.inquiry.node(name).found() else { return Vec::new() };
+    let refusal = Refusal::new(FieldPath::default(), Tie::Node, "Its pods run on", "Move them");
+    refusal.of(applicant, closed_among(applicant, case.policy.pools_of(&node)))
 }
 
-fn refusal(
-    case: &Case<'_>,
+/// Those of the pools that the pod is not known to be allowed.
+fn closed_among(applicant: &Applicant<'_>, pools: impl IntoIterator<Item = Arc<Pool>>) -> Vec<(Arc<Pool>, Answer)> {
+    let with_answers = pools.into_iter().map(|pool| (applicant.may_use(&pool), pool));
+    with_answers.filter(|(answer, _)| *answer != Answer::Yes).map(|(answer, pool)| (pool, answer)).collect()
+}
+
+/// One way into closed pools, in words.
+struct Refusal {
     path: FieldPath,
-    action: &str,
-    pools: &[&Pool],
-    remedy: &str,
-    route: &'static str,
-) -> Finding {
-    let are = if pools.len() == 1 { "is" } else { "are" };
-    let consequence = if case.context.is_daemon() {
-        " It runs on all other nodes. Its pods for these stay Pending, which by default stalls its rolling updates."
-    } else {
-        ""
-    };
-    let problem = format!(
-        "{action} {}, which {are} reserved and not open to this workload in the namespace {}.{consequence}",
-        the_pools(pools),
-        quoted(case.context.namespace)
-    );
-    let grant = if case.context.is_daemon() {
-        "the namespace to nodeAgentNamespaces"
-    } else {
-        "this workload to the pool's allow list"
-    };
-    let fix = case.debugging_fix().unwrap_or_else(|| format!("{remedy}, or have an administrator add {grant}."));
-    Finding::new(path, problem, fix).about(pools.iter().map(|pool| Fact::Pool(pool.id, route)))
+    tie: Tie,
+    /// Reads on into the names of the pools.
+    action: String,
+    /// What the author can do.
+    remedy: String,
+}
+
+impl Refusal {
+    fn new(path: FieldPath, tie: Tie, action: &str, remedy: &str) -> Self {
+        Self { path, tie, action: action.to_owned(), remedy: remedy.to_owned() }
+    }
+
+    /// A finding for each set of pools that will fare alike, so that one pool's exemption or mode hides no other.
+    fn of(&self, applicant: &Applicant<'_>, closed: Vec<(Arc<Pool>, Answer)>) -> Vec<Finding> {
+        if closed.is_empty() {
+            return Vec::new();
+        }
+        let exemptions = Exemptions::of(applicant, Rule::PoolAccess);
+        let mut alike = BTreeMap::<(Option<Gap>, Answer, Mode), Vec<Arc<Pool>>>::new();
+        for (pool, is_allowed) in closed {
+            alike
+                .entry((is_allowed.gap(), exemptions.cover_pool(&pool), applicant.mode_of(&pool)))
+                .or_default()
+                .push(pool);
+        }
+        alike.into_iter().map(|((gap, ..), pools)| self.finding(applicant, &pools, gap)).collect()
+    }
+
+    fn finding(&self, applicant: &Applicant<'_>, pools: &[Arc<Pool>], gap: Option<Gap>) -> Finding {
+        let are = if pools.len() == 1 && !pools[0].is_template() { "is" } else { "are" };
+        let mut problem = format!("{} {}, which {are} reserved", self.action, the_pools(pools));
+        problem += &match (gap, applicant.candidate.namespace.name()) {
+            (Some(gap), _) => format!(
+                ". Whether this workload is allowed could not be judged, since {}.",
+                applicant.inquiry.describe(gap)
+            ),
+            (None, Some(name)) => format!(" and not open to this workload in the namespace {}.", quoted(name)),
+            (None, None) => " and not open to this workload.".to_owned(),
+        };
+        let grant = if applicant.is_daemon() {
+            problem += " Its pods for those nodes stay Pending, which by default stalls its rolling updates.";
+            "the namespace to nodeAgentNamespaces"
+        } else {
+            "this workload to the pool's allow list"
+        };
+        let fix = match gap {
+            Some(Gap::NamespaceLabels) => "Add the Namespace object to the input to have this judged.".to_owned(),
+            Some(_) => "Check that the pool's allow list includes these pods.".to_owned(),
+            None => debugging_fix(applicant)
+                .unwrap_or_else(|| format!("{}, or have an administrator add {grant}.", self.remedy)),
+        };
+        let finding = Finding::of_pools(Rule::PoolAccess, pools, self.tie, self.path.clone(), problem, fix);
+        Finding { hinges_on_namespace: true, ..finding }.only_warning_if(gap.is_some())
+    }
 }

@@ -1,21 +1,24 @@
-use super::{Check, Rule};
+//! Restricts `spec.tolerations[*].effect`.
+
+use super::{Check, Definition, Rule};
 use crate::engine::Finding;
 use crate::engine::case::{Case, Written};
 use crate::policy::Severity;
 use crate::policy::spelling::Suggestion;
 use crate::text::quoted;
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "taint-effect-mismatch",
     default: Severity::Warn,
     summary: "The key and value are declared, but the effect matches none",
     help: "The toleration matches nothing. Use the effect of the taint, or leave the effect out to match them all.",
-    checks: &[Check::Toleration(check)],
+    spares_node_agents: false,
+    checks: &[Check::Spelling(check)],
 };
 
 fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
     let toleration = written.toleration;
-    let key = case.policy.taints.get(&toleration.key)?;
+    let key = case.taints.get(&toleration.key)?;
     if key.with_value_of(toleration).any(|declared| declared.has_effect_of(toleration)) {
         return None;
     }
@@ -25,9 +28,6 @@ fn check(case: &Case<'_>, written: &Written<'_>) -> Option<Finding> {
         quoted(&toleration.effect),
         quoted(&toleration.key)
     );
-    Some(Finding::misspelt(
-        written.path().key("effect"),
-        problem,
-        Suggestion { key: effect.to_string(), is_unambiguous: false },
-    ))
+    let suggestion = Suggestion { key: effect.to_string(), is_unambiguous: false };
+    Some(written.miswritten(Rule::TaintEffectMismatch, "effect", problem, "").suggesting(suggestion))
 }

@@ -1,34 +1,45 @@
-use super::{Check, Rule};
-use crate::engine::Finding;
+//! Restricts the label `taintgate.dev/pool`.
+
+use super::{Check, Definition, Rule};
 use crate::engine::case::{Case, pool_label_path};
 use crate::engine::finding::Fact;
+use crate::engine::{Finding, access};
 use crate::policy::spelling::Suggestion;
 use crate::policy::{POOL_LABEL, Severity};
-use crate::text::{nearest, quoted};
+use crate::text::{likely_meant, listed, quoted};
 
-pub static RULE: Rule = Rule {
+pub(super) static DEFINITION: Definition = Definition {
     id: "unknown-pool",
     default: Severity::Deny,
     summary: "The label `taintgate.dev/pool` names no pool",
-    help: "Nothing would be injected, so the pod would run on ordinary nodes. The message names the nearest pool.",
+    help: "Nothing would be injected, so the pod would run on ordinary nodes. The message names the pool that was meant, or else those that this pod may use.",
+    spares_node_agents: false,
     checks: &[Check::Fields(check)],
 };
 
 fn check(case: &Case<'_>) -> Vec<Finding> {
-    let policy = case.policy;
-    let Some(name) = case.pod.metadata.labels.get(POOL_LABEL).filter(|name| policy.pool(name).is_none()) else {
+    let (policy, namespace_labels) = (case.policy, case.applicant.candidate.namespace_labels);
+    let Some(name) = case.pod.metadata.labels.get(POOL_LABEL) else { return Vec::new() };
+    if case.selection.named(case.pod).is_some() || policy.pool(name, namespace_labels).is_some() {
         return Vec::new();
+    }
+    let mut open = access::open_pools(case.applicant);
+    open.retain(|pool| !pool.is_template() && case.selection.confining_pool(pool).is_none());
+    let names = || open.iter().map(|pool| pool.name.as_str());
+    let fix = if open.is_empty() {
+        "No pool is open to this pod: remove the label.".to_owned()
+    } else {
+        format!("This pod may use {}.", listed(names().map(quoted)))
     };
     let problem = format!("{} names no pool, so this pod would get no placement.", quoted(name));
-    let guess = || {
-        nearest(name, policy.pools.iter().map(|pool| pool.name.as_str()))
-            .map(|(name, _)| Suggestion { key: name.to_owned(), is_unambiguous: false })
+    let finding = Finding::new(Rule::UnknownPool, Fact::Text(name.clone()), pool_label_path(), problem, fix);
+    let suggestion = match policy.pool_names.suggest(name) {
+        // It meant a closed pool, so any other that is near is no better a guess.
+        Some(meant) => names().any(|open| open == meant.key).then_some(meant),
+        None => likely_meant(name, names()).map(|meant| Suggestion { key: meant.to_owned(), is_unambiguous: false }),
     };
-    let finding = match policy.pool_names.suggest(name).or_else(guess) {
-        Some(suggestion) => Finding::misspelt(pool_label_path(), problem, suggestion),
-        None => {
-            Finding::new(pool_label_path(), problem, "The policy declares no pools: add this one, or remove the label.")
-        }
-    };
-    vec![finding.about([Fact::Text(name.clone())])]
+    vec![match suggestion {
+        Some(suggestion) => finding.suggesting(suggestion),
+        None => finding,
+    }]
 }

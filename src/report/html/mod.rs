@@ -86,7 +86,7 @@ fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
         |of: fn(&Record) -> &str| findings.iter().map(of).filter(|choice| !choice.is_empty()).collect::<BTreeSet<_>>();
     for (name, choices) in [
         ("severity", choices(|record| record.severity.as_str())),
-        ("rule", choices(|record| record.rule)),
+        ("rule", choices(|record| record.rule.id())),
         ("namespace", choices(|record| &record.object.namespace)),
     ] {
         write!(out, r#"<select name="{name}" aria-label="{name}"><option value="">Any {name}"#)?;
@@ -98,7 +98,7 @@ fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
         r#"<output name="shown"></output></form><table id="findings"><thead><tr><th>Severity<th>Rule<th>Object<th>Problem and fix<tbody>"#
     )?;
     for record in findings {
-        let (severity, rule, (problem, fix)) = (record.severity.as_str(), record.rule, record.problem_and_fix());
+        let (severity, rule, (problem, fix)) = (record.severity.as_str(), record.rule.id(), record.problem_and_fix());
         write!(
             out,
             r#"<tr data-severity="{severity}" data-rule="{rule}" data-namespace="{}">"#,

@@ -1,0 +1,90 @@
+//! What loads, but is unlikely to be what its author meant. Only `policy validate` looks for these.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::compile::{EntryPosition, only_document};
+use super::{Matcher, Mode, Placement, Policy, Pool};
+use crate::field_path::FieldPath;
+use crate::model::can_all_hold;
+use crate::text::quoted;
+use crate::yaml::{self, Source, SourceError};
+
+/// `files` are those that the policy was loaded from.
+pub fn warnings(policy: &Policy, files: &[Source], now: SystemTime) -> Vec<SourceError> {
+    let mut pools: Vec<_> = policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).collect();
+    pools.sort_by_key(|pool| pool.id.rank);
+    // A pool that only reports takes no pod from another.
+    let mut takers = pools.clone();
+    takers.retain(|pool| pool.is_required() && pool.mode != Mode::Audit && !pool.workloads.is_empty());
+
+    let mut found: Vec<(EntryPosition, FieldPath, String)> = Vec::new();
+    for pool in &pools {
+        // The pools of one `each` stand or fall together.
+        if found.last().is_some_and(|(position, ..)| *position == pool.position) {
+            continue;
+        }
+        let warning = never_allowed(pool).or_else(|| shadowed(pool, &takers)).or_else(|| cancelled(pool, &takers));
+        if let Some(warning) = warning {
+            found.push((pool.position, FieldPath::of(&["pools"]).index(pool.position.index).key("name"), warning));
+        }
+    }
+    for exemption in policy.exemptions.iter().filter(|exemption| exemption.has_expired(now)) {
+        let path = FieldPath::of(&["exemptions"]).index(exemption.position.index).key("expires");
+        let warning =
+            format!("the exemption {} has expired, so it silences nothing: remove it", quoted(&exemption.reason));
+        found.push((exemption.position, path, warning));
+    }
+    let roots: Vec<_> = files.iter().map(|file| only_document(file).ok()).collect();
+    let locate = |(EntryPosition { file, .. }, path, warning): (_, FieldPath, String)| {
+        Some(files[file].locate(yaml::Error::at(&roots[file].as_ref()?.locate(&path), warning)))
+    };
+    found.into_iter().filter_map(locate).collect()
+}
+
+fn never_allowed(pool: &Pool) -> Option<String> {
+    let allow = pool.allow.as_ref()?;
+    let is_allowed = |sent: &Matcher| allow.iter().any(|allowed| allowed.may_overlap(sent));
+    if pool.workloads.is_empty() || pool.workloads.iter().any(is_allowed) {
+        return None;
+    }
+    Some(format!("no pod is ever sent to {}: allow has none of the pods that workloads selects", quoted(&pool.name)))
+}
+
+/// Whether the pool gets every pod that the matcher selects, unless an earlier one does.
+fn takes(pool: &Pool, sent: &Matcher) -> bool {
+    let covers = |matchers: &[Matcher]| matchers.iter().any(|own| own.covers(sent));
+    covers(&pool.workloads) && pool.allow.as_deref().is_none_or(covers)
+}
+
+fn shadowed(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
+    if !pool.is_required() {
+        return None;
+    }
+    let earlier = &takers[..takers.partition_point(|taker| taker.id.rank < pool.id.rank)];
+    let earlier = &earlier[..earlier.iter().position(|taker| taker.position == pool.position).unwrap_or(earlier.len())];
+    let winners = pool.workloads.iter().map(|sent| earlier.iter().find(|taker| takes(taker, sent)));
+    let winner = *winners.collect::<Option<Vec<_>>>()?.first()?;
+    Some(format!(
+        "no pod is ever sent to {name} by its workloads: {} is tried first and takes them all. Give {name} a higher priority",
+        quoted(&winner.name),
+        name = quoted(&pool.name),
+    ))
+}
+
+fn cancelled(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
+    if pool.placement != Placement::Preferred {
+        return None;
+    }
+    let keeps_away = |sent: &Matcher| {
+        // An earlier pool that may take some of them leaves the outcome open.
+        let first = takers.iter().find(|taker| taker.workloads.iter().any(|own| own.may_overlap(sent)))?;
+        (takes(first, sent) && !can_all_hold(&first.requirements, &pool.requirements)).then_some(first)
+    };
+    let required = pool.workloads.iter().find_map(keeps_away)?;
+    Some(format!(
+        "the preference for {} has no effect on pods that the required pool {} keeps on other nodes: narrow that pool's workloads, or let its nodes include these",
+        quoted(&pool.name),
+        quoted(&required.name)
+    ))
+}
