@@ -7,10 +7,11 @@ pools:
   - name: gpu
     taints: ["gpu=true:NoSchedule"]
     nodeSelector: {gpu: "true"}
-    # Pods that request a GPU are sent here, and so are pods labelled
-    # taintgate.dev/pool: gpu.
+    # Pods that request a GPU are sent here, as a resource or through a resource
+    # claim, and so are pods labelled taintgate.dev/pool: gpu.
     workloads:
       - resources: [nvidia.com/gpu]
+      - deviceClasses: [gpu.nvidia.com]
     # To reserve the pool, say who may use it:
     # allow:
     #   - namespaces: ["ml-*"]

@@ -8,6 +8,11 @@ pools:
     taints: ["node-role.kubernetes.io/control-plane:NoSchedule"]
     placement: none
     allow: []              # nobody
+  # OpenShift, and clusters made before Kubernetes 1.24, use this taint instead.
+  - name: master
+    taints: ["node-role.kubernetes.io/master:NoSchedule"]
+    placement: none
+    allow: []
 exemptions:
   - reason: on-call runs kubectl debug node
     groups: [sre]

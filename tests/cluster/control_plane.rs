@@ -23,7 +23,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        let mut cluster = Self::api_only("");
+        Self::start_with("")
+    }
+
+    pub fn start_with(api_flags: &str) -> Self {
+        let mut cluster = Self::api_only(api_flags);
         // No kubelet renews the nodes' leases, so without a long grace period they would all be tainted.
         let manager = "--use-service-account-credentials --node-monitor-grace-period 24h --node-startup-grace-period 24h --service-account-private-key-file pki/dev.key --root-ca-file pki/dev-ca.crt";
         for (program, flags) in [("kube-controller-manager", manager), ("kube-scheduler", "")] {

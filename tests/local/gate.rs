@@ -2,6 +2,7 @@
 
 use futures_util::FutureExt;
 use serde_json::Value;
+use taintgate::engine::KnownObjects;
 use taintgate::policy::Policy;
 use taintgate::webhook::{Admission, Phase};
 use taintgate::yaml::Source;
@@ -59,6 +60,11 @@ impl Gate {
 
     pub fn of(policy: &str) -> Self {
         Self(Admission::new(load(policy).unwrap(), None))
+    }
+
+    /// In a cluster that has these objects.
+    pub fn knowing(policy: &str, objects: KnownObjects) -> Self {
+        Self(Admission::with_objects(load(policy).unwrap(), objects))
     }
 
     pub fn ask(&self, phase: Phase, review: &Value) -> Value {
