@@ -1,10 +1,9 @@
 //! Finds a policy's text in a file or a folder, and loads it for the engine's rules.
 
-use std::path::{Path, PathBuf};
-
-use walkdir::{DirEntry, WalkDir};
+use std::path::Path;
 
 use crate::engine::Rule;
+pub use crate::manifest::yaml_files;
 use crate::policy::{DEFAULT_POLICY, LoadError, Policy};
 use crate::text::listed;
 use crate::yaml::{self, Source, SourceError};
@@ -57,26 +56,6 @@ fn read_folder(folder: &Path) -> Result<Vec<Source>, SourceError> {
             ))
         }
     }
-}
-
-/// The YAML and JSON files under a folder, each once, in the order of their paths. Hidden ones are left out.
-pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
-    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let mut walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible);
-    let (mut files, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    while let Some(entry) = walk.next() {
-        let entry = entry.map_err(|error| SourceError::new(&folder.to_string_lossy(), error))?;
-        let is_new = seen.insert(entry.path().canonicalize().unwrap_or_else(|_| entry.path().to_owned()));
-        let ending = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_dir() {
-            if !is_new {
-                walk.skip_current_dir();
-            }
-        } else if is_new && ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)) {
-            files.push(entry.into_path());
-        }
-    }
-    Ok(files)
 }
 
 /// The `kind` of a file's first document, or nothing.

@@ -1,146 +1,215 @@
-//! Judges manifests, and finds the text that each finding is about.
+//! `check`: has the engine judge each subject, and finds the text that each finding is about.
 
 use std::collections::HashSet;
 
+use super::Inputs;
+use super::fix::{self, Correction, SelectedLabels};
+use super::inventory::ClusterObject;
 use super::scan::Scanner;
-use super::section::{Copies, File, Task};
-use super::{Inputs, fix};
-use crate::engine::{self, Finding, KnownObjects, Observation, Origin, Question, Request, Rule};
+use super::task::{Deployed, Reading, Task, Written};
+use crate::engine::{Finding, Outcome, Question, Subject};
+use crate::field_path::{FieldPath, Step};
 use crate::findings::{Location, ObjectName, Record, Report};
-use crate::manifest::{Flaw, Manifest, PodSubject, Subject};
-use crate::policy::spelling::Suggestion;
-use crate::policy::{Namespace, Policy};
-use crate::yaml::{self, Edit, Node, Span};
+use crate::manifest::{Manifest, PodForm, PodNamespace, PodSubject, Site, Subjects, Unjudged};
+use crate::policy::{Gap, Namespace, Policy, Severity};
+use crate::yaml::{self, Edit, Element, Span};
 
 /// Judges every manifest as `enforce` would. With `fixes`, sure misspellings are first corrected in place.
-pub fn check(policy: &Policy, inputs: &Inputs, fixes: bool) -> Report {
-    let (task, mut report) = (Check { fixes }, inputs.report());
-    let (scanner, mut files) = Scanner::run(policy, inputs, &task);
-    if fixes {
-        report.notes.extend(fix::fix_all(&scanner, &task, &mut files));
-    }
-    scanner.summarise(&files, &mut report);
+pub fn check(policy: &Policy, inputs: Inputs, fixes: bool) -> Report {
+    let task = Judge { fixes };
+    let mut scanner = Scanner::new(policy, &inputs.options, inputs.layout);
+    let mut files = scanner.run(&task, &inputs.files);
+    let fixed = if fixes { fix::fix_all(&scanner, &task, &mut files) } else { Vec::new() };
+    let mut report = scanner.summarise(&files, inputs.errors);
+    report.notes.splice(..0, fixed);
     if policy.taints.is_empty() && files.iter().any(|file| file.content.output.has_keys) {
         report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. Give --policy FILE with pools or knownTaints".to_owned());
-    }
-    if inputs.options.namespace.is_none() && files.iter().any(|file| file.content.output.hinges_on_assumed_namespace) {
-        report.notes.push(
-            "objects that state no namespace were judged as in \"default\". Give another with --namespace, or add their Kustomize overlay to the input".to_owned(),
-        );
     }
     report.findings = files.into_iter().flat_map(|file| file.content.output.records).collect();
     report
 }
 
-pub(super) struct Check {
+pub(super) struct Judge {
     fixes: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Checked {
+pub(super) struct Judged {
     records: Vec<Record>,
-    pub corrections: Vec<Edit>,
+    pub corrections: Vec<Correction>,
+    pub selected_labels: SelectedLabels,
     has_keys: bool,
-    hinges_on_assumed_namespace: bool,
 }
 
-/// A finding, the text to underline, and the scalar there if it may be replaced.
-type Placed = (Finding, Span, Option<String>);
+/// A finding with its path from the object, and its place in the text.
+struct Placed {
+    finding: Finding,
+    span: Span,
+    /// The text at the span, if the suggestion may be put in its place.
+    replaceable: Option<String>,
+    /// The namespace of the pods that it is about.
+    namespace: Option<String>,
+}
 
-impl Task for Check {
-    type Output = Checked;
+impl Task for Judge {
+    type Output = Judged;
 
-    fn document(&self, file: &File<'_>, _: &Node<'_>, objects: Vec<Copies<'_, '_>>, output: &mut Checked) {
-        for copies in objects {
+    const READS_INGREDIENTS: bool = true;
+
+    fn document(&self, reading: &Reading<'_>, root: &Element<'_>, written: Vec<Written<'_, '_>>, output: &mut Judged) {
+        if self.fixes {
+            output.selected_labels.gather(root);
+        }
+        for written in written {
             let mut found = Vec::new();
-            // What is wrong in every namespace is said once.
-            let mut said = HashSet::new();
-            for (manifest, subjects) in copies {
-                let has_pod = subjects.iter().any(|subject| matches!(subject, Subject::Pod(_)));
-                let namespace = if has_pod { file.namespace_of(manifest.namespace()) } else { "" };
-                for placed in output.judge(file, &manifest, subjects) {
-                    let (finding, span, _) = &placed;
-                    if said.insert((span.start, finding.severity, finding.path.clone(), finding.problem.clone())) {
-                        found.push((placed, ObjectName::new(manifest.kind, namespace, manifest.name())));
+            match written {
+                Written::Object(copies) => {
+                    for Deployed { manifest, namespace, subjects } in copies {
+                        let mut placed = output.judge(reading, subjects);
+                        placed.extend(judge_whole(reading, &manifest, namespace.as_deref()));
+                        found.extend(placed.into_iter().map(|placed| (name_of(&manifest, &placed), placed)));
+                    }
+                }
+                Written::Ingredient { kind, subjects } => {
+                    for placed in output.judge(reading, subjects) {
+                        let file = reading.input.path.as_ref().and_then(|path| path.file_name()).unwrap_or_default();
+                        let namespace = placed.namespace.as_deref().unwrap_or_default();
+                        found.push((ObjectName::new(kind, namespace, &file.to_string_lossy()), placed));
                     }
                 }
             }
-            found.sort_by_key(|((_, span, _), _)| span.start);
-            found.into_iter().for_each(|(placed, object)| output.record(file, placed, object, self.fixes));
+            // What is wrong in every namespace is said once.
+            let mut said = HashSet::new();
+            found.retain(|(_, Placed { finding, span, .. })| {
+                said.insert((span.start, finding.severity, finding.path.clone(), finding.problem.clone()))
+            });
+            found.sort_by_key(|(_, placed)| placed.span.start);
+            for (object, placed) in found {
+                if self.fixes {
+                    output.corrections.extend(correction(reading, &placed));
+                }
+                output.records.push(Record::new(placed.finding, object, Some(location(reading, &placed.span))));
+            }
         }
     }
 
-    fn append(output: &mut Checked, later: Checked) {
-        output.records.extend(later.records);
-        output.corrections.extend(later.corrections);
+    fn append(output: &mut Judged, mut later: Judged) {
+        output.records.append(&mut later.records);
+        output.corrections.append(&mut later.corrections);
+        output.selected_labels.append(later.selected_labels);
         output.has_keys |= later.has_keys;
-        output.hinges_on_assumed_namespace |= later.hinges_on_assumed_namespace;
     }
 
-    fn keeps_source(&self, output: &Checked) -> bool {
+    fn keeps_source(&self, output: &Judged) -> bool {
         !output.corrections.is_empty()
     }
 }
 
-impl Checked {
-    fn judge(&mut self, file: &File<'_>, manifest: &Manifest<'_, '_>, subjects: Vec<Subject>) -> Vec<Placed> {
+impl Judged {
+    fn judge(&mut self, reading: &Reading<'_>, subjects: Subjects<'_>) -> Vec<Placed> {
         let mut placed = Vec::new();
-        for subject in subjects {
-            match subject {
-                Subject::Pod(subject) => {
-                    self.has_keys |= subject.pod.spec.tolerations.iter().any(|toleration| !toleration.key.is_empty());
-                    placed.extend(judge_pod(file, &subject, manifest.node));
-                }
-                Subject::Taints { path, taints } => {
-                    self.has_keys |= !taints.is_empty();
-                    let subject = engine::Subject::Taints(&taints);
-                    let request = Request::new(Question::Predict, subject, Namespace::None, Origin::Stated);
-                    let request = Request { location: path, ..request };
-                    let findings = engine::evaluate(file.policy, &request, &KnownObjects::default()).findings;
-                    placed.extend(findings.into_iter().map(|finding| place(finding, manifest.node)));
-                }
-            }
+        for (span, reason) in &subjects.unjudged {
+            reading.doubt(span, *reason);
         }
-        let hinges_on_namespace = |(finding, ..): &Placed| finding.hinges_on_namespace;
-        self.hinges_on_assumed_namespace |= placed.iter().any(hinges_on_namespace) && manifest.namespace().is_none();
+        reading.doubts.borrow_mut().unsettled_builds.extend(subjects.unsettled_builds);
+        for subject in &subjects.pods {
+            self.has_keys |= subject.pod.spec.tolerations.iter().any(|toleration| !toleration.key.is_empty());
+            placed.extend(judge_pod(reading, subject));
+        }
+        for (site, taints) in &subjects.taints {
+            self.has_keys |= !taints.is_empty();
+            let findings = reading.judge(Subject::Taints(taints), Namespace::None, &site.path);
+            placed.extend(findings.into_iter().map(|finding| place(finding, site, None)));
+        }
         placed
     }
+}
 
-    fn record(&mut self, file: &File<'_>, (finding, span, written): Placed, object: ObjectName, fixes: bool) {
-        let source = file.source;
-        let sure = finding.suggestion.as_ref().filter(|suggestion| fixes && suggestion.is_unambiguous);
-        self.corrections
-            .extend(sure.zip(written).and_then(|(suggestion, written)| {
-                yaml::replace_scalar(&source.text, &span, &written, &suggestion.key)
-            }));
-        let end = source.text[..span.end].trim_end().len().max(span.start);
-        let location = Location {
-            file: source.name.clone(),
-            start: file.cursor.position(span.start),
-            end: file.cursor.position(end),
-            excerpt: source.excerpt(&span),
+fn judge_pod(reading: &Reading<'_>, subject: &PodSubject<'_>) -> Vec<Placed> {
+    let Outcome { findings, gaps, .. } = reading.ask_about_pod(Question::Predict, subject);
+    let (site, namespace) = (&subject.site, reading.namespace_of(subject).name());
+    let locate = |mut finding: Finding| {
+        let Some(flaw) = finding.observation.map(|index| &subject.flaws[index]) else {
+            return place(finding, site, namespace);
         };
-        self.records.push(Record::new(finding, object, Some(location)));
+        finding.path = site.path_from_object(&flaw.path);
+        let (span, replaceable) = (flaw.span.clone(), flaw.replaceable.clone());
+        Placed { finding, span, replaceable, namespace: namespace.map(str::to_owned) }
+    };
+    let placed: Vec<_> = findings.into_iter().map(locate).collect();
+    // Building the patch in would give its namespace and the rest of its pod, but not what a chart does with a bare list.
+    let would_settle = |gap: &Gap| match gap {
+        Gap::Namespace => true,
+        Gap::RestOfPod | Gap::Controller => subject.form == PodForm::Patch,
+        Gap::NamespaceLabels | Gap::Claims => false,
+    };
+    if subject.is_in_patch
+        && gaps.iter().any(would_settle)
+        && let Some(first) = placed.iter().find(|placed| placed.finding.severity == Severity::Warn)
+    {
+        reading.doubt(&first.span, Unjudged::PatchResult);
+        reading.doubts.borrow_mut().unsettled_builds.extend(subject.build_folder.clone());
+    }
+    placed
+}
+
+/// NodePools and claims are judged whole. If one cannot be decoded, `inventory` has said so.
+fn judge_whole(reading: &Reading<'_>, object: &Manifest<'_, '_>, namespace: Option<&str>) -> Vec<Placed> {
+    let root = FieldPath::default();
+    let (findings, namespace) = match ClusterObject::decode(object) {
+        Ok(Some(ClusterObject::NodePool(pool))) if !reading.is_patch() => {
+            (reading.judge(Subject::NodePool(&pool), Namespace::None, &root), None)
+        }
+        Ok(Some(ClusterObject::Claim(_, claim))) => (
+            reading.judge(Subject::Claim(&claim), namespace.map_or(Namespace::Unknown, Namespace::Named), &root),
+            namespace,
+        ),
+        _ => return Vec::new(),
+    };
+    findings.into_iter().map(|finding| place(finding, &Site::of_object(object.element), namespace)).collect()
+}
+
+fn place(mut finding: Finding, site: &Site<'_>, namespace: Option<&str>) -> Placed {
+    let path = std::mem::take(&mut finding.path);
+    // An anchored scalar may mean something else where it is used again.
+    let replaceable = site.element(&path).filter(|scalar| !scalar.is_anchored).and_then(Element::text);
+    finding.path = site.path_from_object(&path);
+    Placed {
+        finding,
+        span: site.span(&path),
+        replaceable: replaceable.map(str::to_owned),
+        namespace: namespace.map(str::to_owned),
     }
 }
 
-fn judge_pod(file: &File<'_>, subject: &PodSubject, object: &Node<'_>) -> Vec<Placed> {
-    let observe = |flaw: &Flaw| Observation {
-        suggestion: flaw.suggestion.clone().map(|key| Suggestion { key, is_unambiguous: flaw.edit.is_some() }),
-        ..Observation::new(Rule::InvalidToleration, flaw.path.clone(), &flaw.problem, &flaw.fix)
+/// An object goes by its own namespace, even if its pods run in another.
+fn name_of(object: &Manifest<'_, '_>, placed: &Placed) -> ObjectName {
+    let namespace = match PodNamespace::of_own_kind(object) {
+        Some(PodNamespace::ClusterScoped) => None,
+        Some(_) => object.namespace(),
+        None => object.namespace().or(placed.namespace.as_deref()),
     };
-    let observations: Vec<_> = subject.flaws.iter().map(observe).collect();
-    let locate = |finding: Finding| match finding.observation.map(|index| &subject.flaws[index]) {
-        Some(flaw) => (finding, flaw.span.clone(), flaw.edit.clone()),
-        None => place(finding, object),
-    };
-    file.evaluate(Question::Predict, subject, &observations).findings.into_iter().map(locate).collect()
+    ObjectName::new(object.kind, namespace.unwrap_or_default(), object.name())
 }
 
-fn place(finding: Finding, object: &Node<'_>) -> Placed {
-    let span = object.locate(&finding.path);
-    // An anchored scalar may mean something else where it is used again.
-    let scalar =
-        finding.path.steps().iter().try_fold(object, Node::child).filter(|node| !node.is_anchored).and_then(Node::text);
-    (finding, span, scalar.map(str::to_owned))
+fn location(reading: &Reading<'_>, span: &Span) -> Location {
+    let source = &reading.piece.source;
+    let end = source.text[..span.end].trim_end().len().max(span.start);
+    Location {
+        file: source.name.clone(),
+        start: reading.cursor.position(span.start),
+        end: reading.cursor.position(end),
+        excerpt: reading.whole_file.excerpt(&reading.piece.in_input(span)),
+    }
+}
+
+fn correction(reading: &Reading<'_>, Placed { finding, span, replaceable, .. }: &Placed) -> Option<Correction> {
+    let suggestion = finding.suggestion.as_ref().filter(|suggestion| suggestion.is_unambiguous)?;
+    let written = replaceable.as_ref()?;
+    let Edit { span, text } = yaml::replace_scalar(&reading.piece.source.text, span, written, &suggestion.key)?;
+    let label = match finding.path.steps() {
+        [.., Step::Key(map), Step::Key(key)] if map == "labels" => Some((key.to_string(), written.clone())),
+        _ => None,
+    };
+    Some(Correction { edit: Edit { span: reading.piece.in_input(&span), text }, label })
 }

@@ -1,19 +1,25 @@
 //! `check` and `mutate`: the engine, run over manifest files.
+//!
+//! `scan` reads every input and hands the subjects in each document to a command: `judge` makes findings of them, which
+//! `fix` can write back, and `mutate` makes edits. `evaluate` asks the engine, with the objects among the inputs
+//! (`inventory`) as its cluster. What could not be known gathers in `doubts`, and becomes the report's notes.
 
+mod doubts;
+mod evaluate;
 mod fix;
 mod inventory;
 mod judge;
 mod mutate;
 mod scan;
-mod section;
+mod task;
 
 pub use judge::check;
 pub use mutate::{Mutated, mutate};
 
 use std::path::PathBuf;
 
-use crate::findings::Report;
-use crate::manifest::{self, Input, Roles};
+use crate::manifest::{self, Input, Layout, PodNamespace};
+use crate::policy::Namespace;
 use crate::yaml::SourceError;
 
 /// What to read, and how.
@@ -26,28 +32,39 @@ pub struct Options {
     pub skips_non_manifests: bool,
 }
 
+impl Options {
+    /// Where a whole object goes. With nothing to tell, that is `default`, as for kubectl.
+    fn namespace_of_object<'n>(&'n self, namespace: &'n PodNamespace) -> Namespace<'n> {
+        match (self.namespace_of_fragment(namespace), namespace) {
+            (Namespace::Unknown, PodNamespace::Unstated) => Namespace::Named("default"),
+            (known, _) => known,
+        }
+    }
+
+    /// Where the pods of a patch or of a bare list go. These seldom state it, and seldom go to `default`.
+    fn namespace_of_fragment<'n>(&'n self, namespace: &'n PodNamespace) -> Namespace<'n> {
+        match namespace {
+            PodNamespace::Stated(name) => Namespace::Named(name),
+            PodNamespace::Unstated => self.namespace.as_deref().map_or(Namespace::Unknown, Namespace::Named),
+            PodNamespace::Unknown => Namespace::Unknown,
+            PodNamespace::ClusterScoped => Namespace::None,
+        }
+    }
+}
+
 /// The files behind the paths. Finding them needs no policy, so one can be loaded meanwhile.
 pub struct Inputs {
     options: Options,
     files: Vec<Input>,
-    roles: Roles,
+    layout: Layout,
     errors: Vec<SourceError>,
 }
 
 impl Inputs {
     pub fn find(options: Options) -> Self {
         let (files, errors) = manifest::collect(&options.paths);
-        // Flux and Argo CD can override a kustomization's namespace, and only the user can tell us so.
-        let roles = Roles::around(&options.paths, &files, options.namespace.is_none());
-        Self { roles, options, files, errors }
-    }
-
-    /// A report that so far has what went wrong in finding the files and their roles.
-    fn report(&self) -> Report {
-        let errors = self.errors.iter().chain(&self.roles.too_deep).cloned().collect();
-        // It may have nothing to do with the inputs, so it does not fail the run.
-        let ignored =
-            |error| format!("ignored a kustomization's namespace and patches, since it cannot be read: {error}");
-        Report { errors, notes: self.roles.unreadable.iter().map(ignored).collect(), ..Report::default() }
+        // Something outside the repository can override its namespaces, and only the user can tell us so.
+        let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
+        Self { options, files, layout, errors }
     }
 }

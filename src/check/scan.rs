@@ -1,59 +1,85 @@
 //! Reads every input in parallel, and accounts for those that hold no manifest.
+//!
+//! One file can change how another is judged: a Flux Kustomization gives it a namespace, and a Namespace or a Node tells
+//! of its cluster. So all are read once, and then only those again for which something has turned up.
 
-use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use rayon::prelude::*;
 
-use super::inventory::{Inventory, Sightings};
-use super::section::{Content, File, Task};
-use super::{Inputs, Options};
+use super::Options;
+use super::doubts::Doubts;
+use super::inventory::{ClusterObjects, Inventory};
+use super::task::{Content, Reading, Task};
 use crate::findings::Report;
-use crate::manifest::{Input, Roles, is_commented_json, is_kustomization, is_template};
+use crate::manifest::{self, Input, Layout, Piece, is_commented_json, is_kustomization, is_template};
 use crate::policy::Policy;
-use crate::text::{counted, listed, quoted};
-use crate::yaml::{self, Source, SourceError};
+use crate::text::{counted, listed};
+use crate::yaml::{Source, SourceError};
 
-/// More files than this keep every core busy whole.
-const MAX_SPLIT_FILES: usize = 16;
+const RENDER_HINT: &str = "Render first, as in: helm template CHART | taintgate check -";
 
 pub(super) struct Scanner<'a> {
     pub policy: &'a Policy,
     pub options: &'a Options,
+    pub layout: Layout,
     pub inventory: Inventory,
-    roles: &'a Roles,
-    splits_files: bool,
 }
 
 /// What came of one file.
 pub(super) struct Scanned<'a, T> {
     pub input: &'a Input,
+    /// Kept if the task needs it, or if it came through a pipe and cannot be had again.
     pub source: Option<Source>,
     pub content: Content<T>,
     pub is_template: bool,
 }
 
+/// Why a file was not read to its end.
+enum Stop {
+    Template(SourceError),
+    Syntax(SourceError),
+}
+
 impl<'a> Scanner<'a> {
-    /// Scans every input. Files that asked about a namespace or a node are scanned again once those are known.
-    pub fn run<T: Task>(policy: &'a Policy, inputs: &'a Inputs, task: &T) -> (Self, Vec<Scanned<'a, T::Output>>) {
-        let mut scanner = Self {
-            policy,
-            options: &inputs.options,
-            inventory: Inventory::default(),
-            roles: &inputs.roles,
-            splits_files: inputs.files.len() <= MAX_SPLIT_FILES,
+    pub fn new(policy: &'a Policy, options: &'a Options, layout: Layout) -> Self {
+        Self { policy, options, layout, inventory: Inventory::default() }
+    }
+
+    pub fn run<T: Task>(&mut self, task: &T, inputs: &'a [Input]) -> Vec<Scanned<'a, T::Output>> {
+        let scan = |input: &'a Input| self.scan(task, input.read(), input);
+        let mut files = match inputs {
+            // Starting the thread pool costs more than one file does.
+            [only] => vec![scan(only)],
+            _ => inputs.par_iter().map(scan).collect(),
         };
-        let mut files = side_by_side(&inputs.files, |input| scanner.scan(task, input.read(), input));
-        let mut sightings = Sightings::default();
-        files.iter_mut().for_each(|file| sightings.append(std::mem::take(&mut file.content.found)));
-        scanner.inventory = sightings.into();
-        if !scanner.inventory.is_empty() {
-            files.par_iter_mut().filter(|file| file.content.needs_inventory()).for_each(|file| {
-                if let Some(source) = file.source.take() {
-                    *file = scanner.scan(task, Ok(source), file.input);
-                }
-            });
+        let deployers = files.iter_mut().flat_map(|file| std::mem::take(&mut file.content.deployers)).collect();
+        if self.layout.add_deployers(deployers) {
+            self.scan_again(task, &mut files, |content| content.depends_on_layout);
         }
-        (scanner, files)
+        let mut objects = ClusterObjects::default();
+        files.iter_mut().for_each(|file| objects.append(std::mem::take(&mut file.content.cluster_objects)));
+        self.inventory = objects.into();
+        self.scan_again(task, &mut files, |content| content.missing.iter().any(|missing| self.inventory.has(missing)));
+        files
+    }
+
+    fn scan_again<T: Task>(
+        &self,
+        task: &T,
+        files: &mut [Scanned<'a, T::Output>],
+        is_affected: impl Fn(&Content<T::Output>) -> bool,
+    ) {
+        let again = |file: &mut Scanned<'a, T::Output>| {
+            file.content = Content::default();
+            *file = self.scan(task, file.source.take().map_or_else(|| file.input.read(), Ok), file.input);
+        };
+        let mut affected: Vec<_> = files.iter_mut().filter(|file| is_affected(&file.content)).collect();
+        match &mut affected[..] {
+            [] => {}
+            [only] => again(only),
+            _ => affected.into_par_iter().for_each(again),
+        }
     }
 
     pub fn scan<T: Task>(
@@ -66,8 +92,9 @@ impl<'a> Scanner<'a> {
         match source {
             Ok(source) => {
                 self.scan_source(task, &source, &mut scanned);
-                let content = &scanned.content;
-                scanned.source = (content.needs_inventory() || task.keeps_source(&content.output)).then_some(source);
+                if task.keeps_source(&scanned.content.output) || !input.can_be_read_again() {
+                    scanned.source = Some(source);
+                }
             }
             Err(error) => scanned.content.errors.push(error),
         }
@@ -77,34 +104,48 @@ impl<'a> Scanner<'a> {
     fn scan_source<T: Task>(&self, task: &T, source: &Source, scanned: &mut Scanned<'_, T::Output>) {
         let Scanned { input, content, .. } = scanned;
         let may_skip = input.is_incidental || (self.options.skips_non_manifests && input.path.is_some());
-        if may_skip && memchr::memmem::find(source.text.as_bytes(), b"{{").is_some() && input.is_in_chart() {
+        if may_skip && source.text.contains("{{") && input.is_in_chart() {
             return scanned.is_template = true;
         }
-        let role = self.roles.of(input);
-        let scan = |section: &yaml::Span| File::new(self, source, role).scan(task, section.clone());
-        let split = self.splits_files.then(|| side_by_side(&yaml::sections(&source.text), scan));
-        // A syntax error ends the file, and what the parser makes of it can depend on the next section.
-        let sections = split
-            .filter(|sections| sections.len() == 1 || sections.iter().all(|(_, error)| error.is_none()))
-            .unwrap_or_else(|| vec![scan(&(0..source.text.len()))]);
-        for (section, error) in sections {
-            content.append::<T>(section);
-            let Some(error) = error else { continue };
-            match is_template(&source.text, &error) {
-                true if may_skip && content.objects == 0 => scanned.is_template = true,
-                true => content.errors.push(source.locate(yaml::Error {
-                    message: format!("this is an unrendered template. {RENDER_HINT}"),
-                    ..error
-                })),
-                false if may_skip && is_commented_json(source) => {}
-                false => content.errors.push(source.locate(error)),
-            }
+        let visit = |piece: &Piece| {
+            let (content, error) = Reading::new(self, input, source, piece).run(task)?;
+            let stop = error.map(|error| match is_template(&piece.source.text, &error) {
+                true => Stop::Template(piece.source.locate(error)),
+                false => Stop::Syntax(piece.source.locate(error)),
+            });
+            Ok((content, stop))
+        };
+        let mut stop = None;
+        let read = manifest::read(&source.name, source.text.as_bytes(), visit, |(later, stopped)| {
+            content.append::<T>(later);
+            stop = stopped;
+            if stop.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        content.errors.extend(read.err());
+        match stop {
+            Some(Stop::Template(_)) if may_skip && content.objects == 0 => scanned.is_template = true,
+            Some(Stop::Template(error)) => content
+                .errors
+                .push(SourceError { message: format!("this is an unrendered template. {RENDER_HINT}"), ..error }),
+            Some(Stop::Syntax(_)) if may_skip && is_commented_json(source) => {}
+            Some(Stop::Syntax(error)) => content.errors.push(error),
+            None => {}
         }
     }
 
-    /// Fills in all of the report but its findings.
-    pub fn summarise<T>(&self, files: &[Scanned<'_, T>], report: &mut Report) {
+    /// All of the report but its findings. `errors` are those met in finding the files.
+    pub fn summarise<T>(&self, files: &[Scanned<'_, T>], errors: Vec<SourceError>) -> Report {
+        let mut report = Report { errors, ..Report::default() };
+        report.errors.extend(self.layout.too_deep.clone());
+        for error in self.layout.unreadable() {
+            // It may have nothing to do with the inputs, so it does not fail the run.
+            report
+                .notes
+                .push(format!("ignored a kustomization's namespace and patches, since it cannot be read: {error}"));
+        }
+        let mut doubts = Doubts::default();
         for file in files {
+            doubts.append(file.content.doubts.clone());
             report.objects += file.content.objects;
             report.errors.extend(file.content.errors.iter().cloned());
             match (file.content.objects, file.content.errors.len(), &file.input.path) {
@@ -119,11 +160,8 @@ impl<'a> Scanner<'a> {
         }
         let templates: Vec<_> = files.iter().filter(|file| file.is_template).map(|file| file.input.name()).collect();
         if !templates.is_empty() {
-            report.notes.push(format!(
-                "skipped {}: {}. {RENDER_HINT}",
-                counted(templates.len(), "unrendered template"),
-                listed(&templates)
-            ));
+            let count = counted(templates.len(), "unrendered template");
+            report.notes.push(format!("skipped {count}: {}. {RENDER_HINT}", listed(&templates)));
         }
         if report.objects == 0 && report.errors.is_empty() && !self.options.skips_non_manifests {
             let paths = self.options.paths.iter().map(|path| path.to_string_lossy());
@@ -134,24 +172,7 @@ impl<'a> Scanner<'a> {
             };
             report.errors.push(SourceError::new(&listed(paths), format!("no Kubernetes object found. {hint}")));
         }
-        let unlabelled: BTreeSet<_> = files.iter().flat_map(|file| &file.content.unlabelled_namespaces).collect();
-        if !unlabelled.is_empty() {
-            let names = listed(unlabelled.iter().map(|name| quoted(name)));
-            report.notes.push(format!("could not judge the policy's namespaceSelector for {names}: the labels are not known. Add the Namespace objects to the input"));
-        }
-        let disputed: BTreeSet<_> = files.iter().flat_map(|file| &file.content.disputed).collect();
-        if !disputed.is_empty() {
-            report.notes.push(format!("the inputs disagree on {}, and the last one was used. If they are for different clusters, take each cluster's files by themselves", listed(disputed)));
-        }
-    }
-}
-
-const RENDER_HINT: &str = "Render first, as in: helm template CHART | taintgate check -";
-
-fn side_by_side<'i, I: Sync, O: Send>(items: &'i [I], work: impl Fn(&'i I) -> O + Sync + Send) -> Vec<O> {
-    match items {
-        // Starting the thread pool costs more than one file does.
-        [only] => vec![work(only)],
-        _ => items.par_iter().map(work).collect(),
+        report.notes.extend(doubts.notes());
+        report
     }
 }

@@ -1,3 +1,5 @@
+//! `taintgate check`.
+
 use std::path::Path;
 
 use anyhow::ensure;
@@ -43,7 +45,7 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
         "--fix rewrites files, so it cannot take standard input: name the files"
     );
     let (policy, inputs) = args.manifests.find_with_policy(policy_file)?;
-    let report = crate::check::check(policy, &inputs, args.fix);
+    let report = crate::check::check(policy, inputs, args.fix);
     output::print(|out| match args.format {
         Format::Text => text::write(out, &report, output::terminal()),
         Format::Json => json::write(out, &report),

@@ -1,3 +1,5 @@
+//! `taintgate mutate`.
+
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
@@ -22,40 +24,30 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     let (policy, inputs) = args.manifests.find_with_policy(policy_file)?;
-    let (files, report) = crate::check::mutate(policy, &inputs, !args.diff);
+    let (files, report) = crate::check::mutate(policy, inputs, !args.diff);
     output::tell_asides(&report);
     // Part of the output, piped into `kubectl apply --prune`, would delete the rest.
     if !report.errors.is_empty() {
         return Ok(Exit::Failed);
     }
+    let is_terminal = io::stdout().is_terminal();
     output::print(|out| {
-        files.iter().try_for_each(|file| match (args.diff, files.len()) {
-            (true, _) => write_text(out, &diff(file)),
-            (false, 1) => write_text(out, &file.after),
-            (false, _) => write_text(
-                out,
-                &format!(
-                    "{}{}{}",
-                    if file.after.starts_with("---") { "" } else { "---\n" },
-                    file.after,
-                    if file.after.ends_with('\n') { "" } else { "\n" }
-                ),
-            ),
-        })
+        let mut write =
+            |text: &str| if is_terminal { write_printable(out, text) } else { out.write_all(text.as_bytes()) };
+        match &files[..] {
+            files if args.diff => files.iter().flat_map(Mutated::diff).try_for_each(|part| write(&part)),
+            [only] => only.after().try_for_each(write),
+            files => files.iter().flat_map(Mutated::in_stream).try_for_each(write),
+        }
     })?;
     Ok(Exit::Clean)
 }
 
-fn diff(file: &Mutated) -> String {
-    let name = printable(&file.name);
-    similar::TextDiff::from_lines(&file.before, &file.after).unified_diff().header(&name, &name).to_string()
-}
-
-/// Byte for byte into a pipe. A terminal would obey control characters in a comment.
-fn write_text(out: &mut dyn Write, text: &str) -> io::Result<()> {
-    if !io::stdout().is_terminal() {
-        return out.write_all(text.as_bytes());
+/// A terminal would obey control characters in a comment.
+fn write_printable(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    for part in text.split_inclusive(['\n', '\r', '\t']) {
+        let content = part.trim_end_matches(['\n', '\r', '\t']);
+        write!(out, "{}{}", printable(content), part[content.len()..].trim_end_matches('\r'))?;
     }
-    text.lines()
-        .try_for_each(|line| writeln!(out, "{}", line.split('\t').map(printable).collect::<Vec<_>>().join("\t")))
+    Ok(())
 }

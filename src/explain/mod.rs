@@ -12,7 +12,7 @@ use self::blockers::{Way, blockers};
 pub use self::target::Target;
 use crate::engine::{self, Origin, Outcome, Parking, PoolOutcome, Question, Reason, Request, Subject};
 use crate::findings::{ObjectName, Record};
-use crate::manifest::Extent;
+use crate::manifest::PodForm;
 use crate::model::{Controller, Node, Pod};
 use crate::policy::{Gap, Mode, Namespace, POOL_LABEL, Policy, Pool, Severity};
 use crate::scheduler::built_in;
@@ -71,7 +71,7 @@ pub fn explain(
     snapshot.require_nodes()?;
     let is_stored = controller.is_none();
     let subject = match &controller {
-        None | Some((Extent::Pod, _)) => Subject::Pod(&pod),
+        None | Some((PodForm::Pod, _)) => Subject::Pod(&pod),
         Some((_, controller)) => Subject::Template(&pod, controller),
     };
     let origin = if is_stored { Origin::Stored } else { Origin::Stated };

@@ -2,7 +2,7 @@
 
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
-use crate::manifest::{self, Extent, Subject};
+use crate::manifest::{self, PodForm, WrittenPod};
 use crate::model::{Controller, Pod, WorkloadKind};
 use crate::snapshot::{Error, Snapshot};
 use crate::text::{listed, quoted};
@@ -14,7 +14,7 @@ pub struct Target {
     pub(crate) pod: Pod,
     pub(crate) path: FieldPath,
     /// `None` for a stored pod, which is explained as it is.
-    pub(crate) controller: Option<(Extent, Controller)>,
+    pub(crate) controller: Option<(PodForm, Controller)>,
     pub(crate) bound_to: Option<String>,
 }
 
@@ -42,7 +42,7 @@ impl Target {
                 name: name.clone(),
                 pod: workload.template.to_object(),
                 path: path.clone(),
-                controller: Some((Extent::Template, kind.controller())),
+                controller: Some((PodForm::Template, kind.controller())),
                 bound_to: None,
             });
         let mut found: Vec<_> = pods.chain(workloads).collect();
@@ -66,34 +66,14 @@ impl Target {
 
     /// Every pod and pod template in a manifest.
     pub fn written(source: &Source, default_namespace: &str) -> Result<Vec<Self>, Error> {
-        let mut targets = Vec::new();
-        for document in yaml::documents(&source.text) {
-            let document = document.map_err(|error| source.locate(error))?;
-            for found in manifest::manifests(&document) {
-                let found = found.map_err(|error| source.locate(error))?;
-                for subject in manifest::subjects(&found).map_err(|error| source.locate(error))? {
-                    let Subject::Pod(subject) = subject else { continue };
-                    if let Some(flaw) = subject.flaws.first() {
-                        return Err(source
-                            .locate(yaml::Error::at(&flaw.span, format!("{} {} {}", flaw.path, flaw.problem, flaw.fix)))
-                            .into());
-                    }
-                    let name = ObjectName::new(
-                        found.kind,
-                        subject.namespace.as_deref().unwrap_or(default_namespace),
-                        found.name(),
-                    );
-                    let target = Self {
-                        name,
-                        pod: subject.pod,
-                        path: subject.path,
-                        controller: Some((subject.extent, subject.controller)),
-                        bound_to: None,
-                    };
-                    targets.extend((subject.extent != Extent::Tolerations).then_some(target));
-                }
-            }
-        }
+        let target = |found: WrittenPod| Self {
+            name: ObjectName::new(&found.kind, found.namespace.as_deref().unwrap_or(default_namespace), &found.name),
+            pod: found.pod,
+            path: found.path,
+            controller: Some((found.form, found.controller)),
+            bound_to: None,
+        };
+        let targets: Vec<_> = manifest::written_pods(source)?.into_iter().map(target).collect();
         if targets.is_empty() {
             Err(yaml::SourceError::new(&source.name, "holds no pod and no pod template").into())
         } else {

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use super::objects::ItemType;
 use super::piece::{NeedsRestOfList, Piece};
 use crate::text::shortened;
-use crate::yaml::{self, Node, SourceError};
+use crate::yaml::{self, Element, SourceError};
 
 /// An object that has yet to be decoded.
 #[derive(Clone, Copy)]
 pub enum Undecoded<'a> {
     Json(&'a str),
-    Yaml(&'a Node<'a>),
+    Yaml(&'a Element<'a>),
 }
 
 /// What a piece held.
@@ -54,7 +54,7 @@ pub fn decode_objects<T>(
 
 fn decode_documents<'t, T>(
     piece: &Piece,
-    documents: impl Iterator<Item = Result<Node<'t>, yaml::Error>>,
+    documents: impl Iterator<Item = Result<Element<'t>, yaml::Error>>,
     decode: impl Fn(Undecoded<'_>, Option<ItemType<'_>>) -> Result<Option<T>, String>,
 ) -> Result<Decoded<T>, yaml::Error> {
     let mut decoded = Decoded { objects: Vec::new(), has_manifest: false };
@@ -63,8 +63,8 @@ fn decode_documents<'t, T>(
         decoded.has_manifest |= root.get("kind").is_some();
         for manifest in piece.manifests(&root) {
             let manifest = manifest?;
-            let object = decode(Undecoded::Yaml(manifest.node), Some((manifest.api_version, manifest.kind)));
-            decoded.objects.extend(object.map_err(|reason| yaml::Error::at(&manifest.node.span, reason))?);
+            let object = decode(Undecoded::Yaml(manifest.element), Some((manifest.api_version, manifest.kind)));
+            decoded.objects.extend(object.map_err(|reason| yaml::Error::at(&manifest.element.span, reason))?);
             decoded.has_manifest = true;
         }
     }

@@ -1,179 +1,137 @@
-//! Tolerations read from text, with the mistakes that are gone once the text is decoded.
+//! Mistakes that only a manifest's text shows, since decoding would drop or refuse them: wrong types, and fields that are
+//! misspelt or misplaced. `tolerations` and `placement` find those inside a pod's fields, and this module the fields
+//! that are in the wrong place.
 
-use crate::field_path::{FieldPath, Step};
-use crate::model::Toleration;
+use super::trail::Trail;
+use crate::field_path::FieldPath;
 use crate::text::{misspelling_of, quoted};
-use crate::yaml::{Entry, Node, Scalar, Span, Value};
+use crate::yaml::{Element, Entry, Scalar, Span, Value};
 
 pub(super) const TOLERATIONS: &str = "tolerations";
-const FIELDS: [&str; 5] = ["key", "operator", "value", "effect", "tolerationSeconds"];
-const LOST: &str = "so the API server would refuse or drop it.";
+pub(super) const NODE_SELECTOR: &str = "nodeSelector";
+pub(super) const AFFINITY: &str = "affinity";
+pub(super) const LOST: &str = "so the API server would refuse or drop it.";
 
-/// A toleration of the wrong type, or a field that is misspelt or misplaced.
+/// The part of a pod that a flaw is in, which decides its rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Toleration,
+    Placement,
+}
+
 #[derive(Clone, Debug)]
 pub struct Flaw {
-    /// From the object's root.
+    pub topic: Topic,
+    /// From the root of its subject's [`Site`](super::Site).
     pub path: FieldPath,
     pub span: Span,
     pub problem: String,
     pub fix: String,
     pub suggestion: Option<String>,
     /// The text at `span`, when putting the suggestion there is sure to be right.
-    pub edit: Option<String>,
+    pub replaceable: Option<String>,
 }
 
 impl Flaw {
-    fn new(path: FieldPath, span: &Span, problem: String, fix: impl Into<String>) -> Self {
-        Self { path, span: span.clone(), problem, fix: fix.into(), suggestion: None, edit: None }
+    pub(super) fn new(topic: Topic, path: FieldPath, span: &Span, problem: String, fix: impl Into<String>) -> Self {
+        Self { topic, path, span: span.clone(), problem, fix: fix.into(), suggestion: None, replaceable: None }
     }
 
-    fn misspelt(parent: &Node<'_>, entry: &Entry<'_>, path: FieldPath, meant: &str) -> Self {
-        let flaw =
-            Self::new(path, &entry.key_span, format!("is not a field, {LOST}"), format!("Did you mean \"{meant}\"?"));
-        let is_only_claimant =
-            parent.entries().filter(|other| misspelling_of(&other.key, [meant]).is_some()).take(2).count() == 1;
-        Self { suggestion: Some(meant.to_owned()), edit: is_only_claimant.then(|| entry.key.to_string()), ..flaw }
+    pub(super) fn misspelt(
+        topic: Topic,
+        parent: &Element<'_>,
+        entry: &Entry<'_>,
+        path: FieldPath,
+        meant: &str,
+    ) -> Self {
+        let problem = format!("is not a field, {LOST}");
+        let claimants = parent.entries().filter(|other| misspelling_of(&other.key, [meant]).is_some());
+        Self {
+            suggestion: Some(meant.to_owned()),
+            replaceable: (claimants.take(2).count() == 1).then(|| entry.key.to_string()),
+            ..Self::new(topic, path, &entry.key_span, problem, format!("Did you mean \"{meant}\"?"))
+        }
+    }
+
+    /// `None` if the value is a string or null. `otherwise` is the advice for a list or a map.
+    pub(super) fn unless_text(topic: Topic, value: &Element<'_>, at: &Trail<'_>, otherwise: &str) -> Option<Self> {
+        let fix = match &value.value {
+            Value::Scalar(Scalar::Null | Scalar::Text, _) => return None,
+            Value::Scalar(_, text) => format!("Put it in quotes: {}.", quoted(text)),
+            _ => otherwise.to_owned(),
+        };
+        Some(Self::of_type(topic, value, at, "a string", fix))
+    }
+
+    pub(super) fn of_type(topic: Topic, value: &Element<'_>, at: &Trail<'_>, wanted: &str, fix: String) -> Self {
+        let problem =
+            format!("is read as {} and not as {wanted}, so the API server would refuse it.", value.type_name());
+        Self::new(topic, at.path(), &value.span, problem, fix)
     }
 }
 
-/// Reads a list of tolerations as far as it can be understood, keeping each at its position.
-/// With `is_strict` off, unknown fields pass: a custom resource may have its own.
-pub(super) fn read_tolerations(
-    list: &Node<'_>,
-    path: &FieldPath,
-    is_strict: bool,
-    flaws: &mut Vec<Flaw>,
-) -> Vec<Toleration> {
-    let Some(items) = list.list() else {
-        flaws.push(Flaw::new(
-            path.clone(),
-            &list.span,
-            format!("is {} and not a list, so the API server would refuse it.", list.type_name()),
-            "Start each toleration with \"- \".",
-        ));
-        return Vec::new();
-    };
-    items
-        .iter()
-        .enumerate()
-        .map(|(index, item)| read_toleration(item, || path.clone().index(index), is_strict, flaws))
-        .collect()
-}
+/// A field that is looked for all over a workload, and the keys between the pod's `spec` and it.
+const PLACED_FIELDS: [(&str, &[&str], Topic); 5] = [
+    (TOLERATIONS, &[], Topic::Toleration),
+    (NODE_SELECTOR, &[], Topic::Placement),
+    (AFFINITY, &[], Topic::Placement),
+    ("nodeAffinity", &[AFFINITY], Topic::Placement),
+    ("nodeSelectorTerms", &[AFFINITY, "nodeAffinity", crate::model::NodeAffinity::REQUIRED], Topic::Placement),
+];
 
-fn read_toleration(
-    item: &Node<'_>,
-    path: impl Fn() -> FieldPath,
-    is_strict: bool,
-    flaws: &mut Vec<Flaw>,
-) -> Toleration {
-    let mut toleration = Toleration::default();
-    if !item.is_map() {
-        flaws.push(Flaw::new(
-            path(),
-            &item.span,
-            format!("is {} and not a toleration, so the API server would refuse it.", item.type_name()),
-            "Write it as {key: ..., operator: ..., value: ..., effect: ...}.",
-        ));
-    }
-    for entry in item.entries() {
-        let at = || path().key(entry.key.to_string());
-        let Some(field) = FIELDS
-            .into_iter()
-            .find(|field| entry.key == *field)
-            .or_else(|| misspelling_of(&entry.key, FIELDS).filter(|_| entry.value.text().is_some()))
-        else {
-            if is_strict && !entry.key.starts_with('$') {
-                flaws.push(Flaw::new(
-                    at(),
-                    &entry.key_span,
-                    format!("is not a field of a toleration, {LOST}"),
-                    format!("The fields are {}.", FIELDS.join(", ")),
-                ));
-            }
+/// Finds the fields above that are misspelt, or anywhere under `element` but in their place in `pod_spec`.
+pub(super) fn find_strays(element: &Element<'_>, trail: &Trail<'_>, pod_spec: &FieldPath, flaws: &mut Vec<Flaw>) {
+    let is_collection = |value: &Element<'_>| !matches!(value.value, Value::Scalar(..));
+    for entry in element.entries().filter(|entry| is_collection(&entry.value) && entry.key != "managedFields") {
+        let Some((field, parents, topic)) = placed_field(&entry.key) else {
+            find_strays(&entry.value, &trail.key(&entry.key), pod_spec, flaws);
             continue;
         };
-        let value = &entry.value;
-        if entry.key != field {
-            flaws.push(Flaw::misspelt(item, entry, at(), field));
-        } else {
-            flaws.extend(type_flaw(field, value).map(|(problem, fix)| Flaw::new(at(), &value.span, problem, fix)));
-        }
-        let text = value.text().unwrap_or_default().into();
-        match field {
-            "key" => toleration.key = text,
-            "operator" => toleration.operator = text,
-            "value" => toleration.value = text,
-            "effect" => toleration.effect = text,
-            _ => toleration.toleration_seconds = value.decode().unwrap_or_default(),
+        if !parents.is_empty() || !trail.leads_to(pod_spec.steps()) {
+            let verb = if topic == Topic::Toleration { "tolerations go".to_owned() } else { format!("{field} goes") };
+            let fix = format!("Move it to {}.", pod_spec.join(&FieldPath::of(parents)).key(field));
+            let problem = format!("is not where {verb}, {LOST}");
+            flaws.push(Flaw::new(topic, trail.key(&entry.key).path(), &entry.key_span, problem, fix));
+        } else if entry.key != field {
+            flaws.push(Flaw::misspelt(topic, element, entry, trail.key(&entry.key).path(), field));
         }
     }
-    toleration
+    for (index, item) in element.list().unwrap_or_default().iter().enumerate().filter(|(_, item)| is_collection(item)) {
+        find_strays(item, &trail.index(index), pod_spec, flaws);
+    }
 }
 
-fn type_flaw(field: &str, value: &Node<'_>) -> Option<(String, String)> {
-    let wants_number = field == "tolerationSeconds";
-    let fix = match (&value.value, wants_number) {
-        (Value::Scalar(Scalar::Null, _), _) | (Value::Scalar(Scalar::Text, _), false) => return None,
-        (_, true) if value.decode::<i64>().is_ok() => return None,
-        (_, true) => "Write a whole number of seconds, without quotes.".to_owned(),
-        (Value::Scalar(_, text), false) => format!("Put it in quotes: {}.", quoted(text)),
-        (_, false) => "Write one string, and a toleration for each further one.".to_owned(),
+fn placed_field(key: &str) -> Option<(&'static str, &'static [&'static str], Topic)> {
+    let key = key.trim();
+    // These tests spare nearly every key the edit distance: two edits leave one of three parts of a word whole.
+    let has_part = |field: &str| {
+        let third = field.len() / 3;
+        let parts = [&field[..third], &field[third..2 * third], &field[2 * third..]];
+        parts.iter().any(|part| key.as_bytes().windows(part.len()).any(|own| own.eq_ignore_ascii_case(part.as_bytes())))
     };
-    Some((
-        format!(
-            "is read as {} and not as {}, so the API server would refuse it.",
-            value.type_name(),
-            if wants_number { "a whole number" } else { "a string" }
-        ),
-        fix,
-    ))
-}
-
-/// Finds lists of tolerations that are misspelt, or anywhere under `node` but in `pod_spec`.
-pub(super) fn find_strays<'d>(
-    node: &'d Node<'_>,
-    trail: &mut Vec<Crumb<'d>>,
-    pod_spec: &FieldPath,
-    flaws: &mut Vec<Flaw>,
-) {
-    for entry in node.entries().filter(|entry| !matches!(entry.value.value, Value::Scalar(..))) {
-        // These tests spare nearly every key the edit distance.
-        let key = entry.key.trim();
-        let is_near = key.len().abs_diff(TOLERATIONS.len()) <= 2
-            && (key.starts_with(['t', 'T']) || key.as_bytes().windows(5).any(|part| part == b"lerat"));
-        if is_near && (entry.key == TOLERATIONS || misspelling_of(key, [TOLERATIONS]).is_some()) {
-            let parent = path_of(trail);
-            let path = parent.clone().key(entry.key.to_string());
-            if parent != *pod_spec {
-                let fix = format!("Move it to {}.", pod_spec.clone().key(TOLERATIONS));
-                flaws.push(Flaw::new(path, &entry.key_span, format!("is not where tolerations go, {LOST}"), fix));
-            } else if entry.key != TOLERATIONS {
-                flaws.push(Flaw::misspelt(node, entry, path, TOLERATIONS));
-            }
-        } else if entry.key != "managedFields" {
-            trail.push(Crumb::Key(&entry.key));
-            find_strays(&entry.value, trail, pod_spec, flaws);
-            trail.pop();
-        }
+    if matches!(key, "metadata" | "containers" | "resources" | "template" | "annotations" | "selector" | "podAffinity")
+    {
+        return None;
     }
-    for (index, item) in node.list().unwrap_or_default().iter().enumerate() {
-        trail.push(Crumb::Index(index));
-        find_strays(item, trail, pod_spec, flaws);
-        trail.pop();
-    }
+    PLACED_FIELDS.into_iter().find(|(field, ..)| {
+        key == *field
+            || (key.len().abs_diff(field.len()) <= 2 && has_part(field) && misspelling_of(key, [*field]).is_some())
+    })
 }
 
-/// A step of a walk that borrows its key, since few walks end in a path.
-#[derive(Clone, Copy)]
-pub(super) enum Crumb<'d> {
-    Key(&'d str),
-    Index(usize),
+/// Whether the text is one that Helm, Flux, Kustomize, SOPS or an operator fills in.
+pub(super) fn is_placeholder(text: &str) -> bool {
+    ["{{", "${", "$(", "ENC[", "<path:"].iter().any(|opening| text.contains(opening))
 }
 
-pub(super) fn path_of(trail: &[Crumb<'_>]) -> FieldPath {
-    let step = |crumb: &Crumb<'_>| match crumb {
-        Crumb::Key(key) => Step::Key((*key).to_owned().into()),
-        Crumb::Index(index) => Step::Index(*index),
+/// The first key or scalar under `element` that is a placeholder.
+pub fn find_placeholder(element: &Element<'_>) -> Option<Span> {
+    let in_entry = |entry: &Entry<'_>| {
+        if is_placeholder(&entry.key) { Some(entry.key_span.clone()) } else { find_placeholder(&entry.value) }
     };
-    trail.iter().map(step).collect()
+    match &element.value {
+        Value::Scalar(_, text) => is_placeholder(text).then(|| element.span.clone()),
+        Value::List(items) => items.iter().find_map(find_placeholder),
+        Value::Map(_) => element.entries().find_map(in_entry),
+    }
 }

@@ -47,6 +47,11 @@ impl Input {
         }
     }
 
+    /// A pipe cannot, even if it has a name.
+    pub fn can_be_read_again(&self) -> bool {
+        self.is_incidental || self.real_path.as_deref().is_some_and(Path::is_file)
+    }
+
     /// The text as it arrives, in UTF-8.
     pub fn stream(&self) -> Result<impl Read + Send + use<>, SourceError> {
         let bytes: Box<dyn Read + Send> = match &self.path {
@@ -97,12 +102,24 @@ pub fn collect(paths: &[PathBuf]) -> (Vec<Input>, Vec<SourceError>) {
     (inputs, walk.errors)
 }
 
+/// The YAML and JSON files under a folder, each once, in the order of their paths. Hidden ones are left out.
+/// Any broken link is an error, since it may have led to a folder of them.
+pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
+    let mut walk = Walk { skips_hidden: true, needs_every_link: true, ..Walk::default() };
+    let mut files: Vec<_> = walk.folder(folder).into_iter().filter_map(|input| input.path).collect();
+    files.retain(|file| file.extension().is_some());
+    files.sort_unstable();
+    walk.errors.into_iter().next().map_or(Ok(files), Err)
+}
+
 /// A path as it was reached, and as it really is.
 type Reached = (PathBuf, PathBuf);
 
 /// Lists each real folder once, however many links lead to it.
 #[derive(Default)]
 struct Walk {
+    skips_hidden: bool,
+    needs_every_link: bool,
     /// The real paths of the folders named.
     roots: HashSet<PathBuf>,
     listed: HashSet<PathBuf>,
@@ -123,8 +140,10 @@ impl Walk {
             for link in std::mem::take(&mut links) {
                 match link.canonicalize() {
                     Ok(real) if real.is_dir() => self.descend((link, real), &mut files, &mut links),
-                    Ok(real) if real.is_file() && is_wanted(&link) => files.push((link, real)),
-                    Err(error) if is_wanted(&link) => _ = self.checked::<()>(&link, Err(error)),
+                    Ok(real) if real.is_file() && has_manifest_name(&link) => files.push((link, real)),
+                    Err(error) if self.needs_every_link || has_manifest_name(&link) => {
+                        _ = self.checked::<()>(&link, Err(error))
+                    }
                     _ => {}
                 }
             }
@@ -153,14 +172,14 @@ impl Walk {
                 let typed = entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)));
                 let Some((name, file_type)) = self.checked(&folder, typed) else { continue };
                 // A mounted ConfigMap repeats its files under `..data`.
-                if name == ".git" || name.as_encoded_bytes().starts_with(b"..") {
+                if name == ".git" || name.as_encoded_bytes().starts_with(if self.skips_hidden { b"." } else { b".." }) {
                     continue;
                 }
                 if file_type.is_symlink() {
                     links.push(folder.join(name));
                 } else if file_type.is_dir() {
                     folders.push((folder.join(&name), real.join(name)));
-                } else if file_type.is_file() && is_wanted(Path::new(&name)) {
+                } else if file_type.is_file() && has_manifest_name(Path::new(&name)) {
                     files.push((folder.join(&name), real.join(name)));
                 }
             }
@@ -172,7 +191,7 @@ impl Walk {
     }
 }
 
-pub(super) fn is_wanted(file: &Path) -> bool {
+pub(super) fn has_manifest_name(file: &Path) -> bool {
     let is_known =
         |extension: &OsStr| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
     file.extension().is_some_and(is_known) || is_kustomization(file)

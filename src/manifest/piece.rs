@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::objects::{self, ListType, Manifest};
-use crate::yaml::{self, Error, Node, Source, Span};
+use crate::yaml::{self, Element, Error, Source, Span};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Syntax {
@@ -57,7 +57,7 @@ pub struct NeedsRestOfList {
 
 impl Piece {
     /// The root of each document. The first error ends them.
-    pub fn documents(&self) -> Result<Box<dyn Iterator<Item = Result<Node<'_>, Error>> + '_>, NeedsRestOfList> {
+    pub fn documents(&self) -> Result<Box<dyn Iterator<Item = Result<Element<'_>, Error>> + '_>, NeedsRestOfList> {
         self.documents_of(&self.source.text)
     }
 
@@ -65,12 +65,12 @@ impl Piece {
     pub(super) fn documents_of<'t>(
         &self,
         text: &'t str,
-    ) -> Result<Box<dyn Iterator<Item = Result<Node<'t>, Error>> + 't>, NeedsRestOfList> {
+    ) -> Result<Box<dyn Iterator<Item = Result<Element<'t>, Error>> + 't>, NeedsRestOfList> {
         let Holds::Items(list, _) = &self.holds else { return Ok(yaml::documents(text)) };
         let roots: Vec<_> =
             yaml::documents(text).collect::<Result<_, _>>().map_err(|error| NeedsRestOfList { error: Some(error) })?;
-        let stands_alone = |root: &Node<'_>| {
-            let items = root.get("items").and_then(Node::list).unwrap_or_default();
+        let stands_alone = |root: &Element<'_>| {
+            let items = root.items_of("items");
             root.written_entries().len() == 1
                 && !(text.contains('&') && root.is_shared())
                 && (list.is_known() || items.iter().all(objects::states_its_type))
@@ -82,7 +82,7 @@ impl Piece {
     }
 
     /// The objects in one of this piece's documents: itself or, of a List, its items. None if it is no manifest.
-    pub fn manifests<'d, 'a>(&'d self, root: &'d Node<'a>) -> Vec<Result<Manifest<'d, 'a>, Error>> {
+    pub fn manifests<'d, 'a>(&'d self, root: &'d Element<'a>) -> Vec<Result<Manifest<'d, 'a>, Error>> {
         match &self.holds {
             Holds::Items(list, _) => objects::in_items(root, list),
             Holds::EndOfList(list, _) if self.is_frame(root) => objects::in_end_of_list(root, list),
@@ -91,8 +91,13 @@ impl Piece {
     }
 
     /// Whether this root is not in the input, but stands for the List that the items were cut from.
-    pub fn is_frame(&self, root: &Node<'_>) -> bool {
+    fn is_frame(&self, root: &Element<'_>) -> bool {
         root.span.start < self.holds.frame().0.len()
+    }
+
+    /// Whether more items of its List follow in the next piece.
+    pub(crate) fn continues_list(&self) -> bool {
+        matches!(self.holds, Holds::Items(..))
     }
 
     /// Where a span of this piece lies in the whole input.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 use super::compile::only_document;
-use crate::yaml::{Node, Scalar, Source, SourceError, Value, to_block};
+use crate::yaml::{Element, Scalar, Source, SourceError, Value, to_block};
 
 /// The fields that hold a number or a boolean. Every other scalar means its text as written.
 const TYPED_FIELDS: [&str; 6] =
@@ -25,7 +25,7 @@ pub fn bundle(files: &[Source]) -> Result<String, SourceError> {
     Ok(to_block(&Json::Object(whole)).join("\n") + "\n")
 }
 
-fn to_json(node: &Node<'_>, field: &str) -> Json {
+fn to_json(node: &Element<'_>, field: &str) -> Json {
     match &node.value {
         Value::Scalar(Scalar::Null, _) => Json::Null,
         Value::Scalar(..) if TYPED_FIELDS.contains(&field) => node.decode().unwrap_or_default(),

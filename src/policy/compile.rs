@@ -24,7 +24,7 @@ use crate::field_path::FieldPath;
 use crate::model::TaintSpelling;
 use crate::model::names::{is_dns_label, is_label_value};
 use crate::text::{likely_meant, quoted, unknown_name};
-use crate::yaml::{self, Node, Source, SourceError, Span};
+use crate::yaml::{self, Element, Source, SourceError, Span};
 
 const MAX_REPORTED_ERRORS: usize = 20;
 
@@ -74,7 +74,7 @@ impl Policy {
     }
 }
 
-pub(super) fn only_document(source: &Source) -> Result<Node<'_>, SourceError> {
+pub(super) fn only_document(source: &Source) -> Result<Element<'_>, SourceError> {
     let mut documents = yaml::documents(&source.text).map(|document| document.map_err(|error| source.locate(error)));
     let empty = || {
         SourceError::new(
@@ -92,7 +92,7 @@ pub(super) fn only_document(source: &Source) -> Result<Node<'_>, SourceError> {
 }
 
 /// YAML lets the last of two equal keys win, which would silently drop half a policy.
-fn refuse_repeated_keys(node: &Node<'_>) -> Result<(), yaml::Error> {
+fn refuse_repeated_keys(node: &Element<'_>) -> Result<(), yaml::Error> {
     if let Some(lost) = node.written_entries().iter().find(|entry| entry.is_overridden && !entry.is_merged) {
         return Err(yaml::Error::at(
             &lost.key_span,
@@ -103,7 +103,7 @@ fn refuse_repeated_keys(node: &Node<'_>) -> Result<(), yaml::Error> {
 }
 
 pub(super) struct Compiler<'a> {
-    roots: &'a [Node<'a>],
+    roots: &'a [Element<'a>],
     /// The file that paths now refer to.
     pub file: usize,
     rule_ids: &'a [&'a str],
@@ -146,8 +146,8 @@ impl Compiler<'_> {
         self.errors.len() >= MAX_REPORTED_ERRORS
     }
 
-    pub(super) fn node_at(&self, path: &FieldPath) -> Option<&Node<'_>> {
-        path.steps().iter().try_fold(&self.roots[self.file], Node::child)
+    pub(super) fn node_at(&self, path: &FieldPath) -> Option<&Element<'_>> {
+        path.steps().iter().try_fold(&self.roots[self.file], Element::child)
     }
 
     /// The text as its syntax is to be checked: in a family, with a value filled in.
@@ -226,7 +226,7 @@ impl Compiler<'_> {
         if main.max_toleration_seconds.is_some_and(i64::is_negative) {
             self.refuse(&FieldPath::of(&["maxTolerationSeconds"]), "maxTolerationSeconds cannot be negative");
         }
-        for entry in self.roots[0].get("rules").into_iter().flat_map(Node::entries) {
+        for entry in self.roots[0].get("rules").into_iter().flat_map(Element::entries) {
             if !self.rule_ids.contains(&&*entry.key) {
                 self.refuse_at(entry.key_span.clone(), unknown_name("rule", &entry.key, self.rule_ids));
             }
@@ -256,7 +256,7 @@ impl Compiler<'_> {
     }
 
     fn refuse_each_outside_families(&mut self) {
-        fn find_each(node: &Node<'_>, found: &mut Vec<Span>) {
+        fn find_each(node: &Element<'_>, found: &mut Vec<Span>) {
             if node.text().is_some_and(each::is_template) {
                 found.push(node.written());
             }
@@ -342,7 +342,7 @@ impl Compiler<'_> {
         for exemption in &policy.exemptions {
             self.file = exemption.position.file;
             let path = FieldPath::of(&["exemptions"]).index(exemption.position.index).key("pools");
-            let written = self.node_at(&path).and_then(Node::list).unwrap_or_default();
+            let written = self.node_at(&path).and_then(Element::list).unwrap_or_default();
             let patterns: Vec<_> = written.iter().map(|name| name.text().unwrap_or_default().to_owned()).collect();
             for (index, pattern) in patterns.iter().enumerate() {
                 if !names_a_pool(policy, pattern) {

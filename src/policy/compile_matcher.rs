@@ -8,7 +8,7 @@ use crate::field_path::FieldPath;
 use crate::model::names::{KEY_SYNTAX, VALUE_SYNTAX, is_dns_label, is_dns_subdomain, is_label_key, is_label_value};
 use crate::model::{Controller, Labels, Operator, Requirement, WorkloadKind};
 use crate::text::{likely_meant, nearest, quoted};
-use crate::yaml::Node;
+use crate::yaml::Element;
 
 const GROUPS_OF_EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
 
@@ -108,7 +108,7 @@ impl Compiler<'_> {
         let mut requirements = self.label_requirements(&entry.match_labels, &path.clone().key("matchLabels"));
         requirements.extend(self.requirements(&entry.match_expressions, &expressions));
         // Commenting out the last line of a selector must not turn it into one that selects everything.
-        let is_blank = |node: &Node<'_>| node.is_null() || node.entries().any(|field| field.value.is_null());
+        let is_blank = |node: &Element<'_>| node.is_null() || node.entries().any(|field| field.value.is_null());
         if requirements.is_empty() && self.node_at(path).is_some_and(is_blank) {
             self.refuse(path, "this selector is blank, so it would select everything: fill it in or remove it. If that is meant, write {}");
         }

@@ -9,8 +9,19 @@ use crate::manifest::{self, Input, ItemType, Undecoded};
 use crate::yaml::SourceError;
 
 /// Bulky lists that no [`Item`] reads, at any depth. They may be missing from the objects that reach [`Item::decode`].
-const UNREAD_LISTS: [&str; 7] =
-    ["managedFields", "env", "volumeMounts", "containerStatuses", "initContainerStatuses", "images", "args"];
+const UNREAD_LISTS: [&str; 11] = [
+    "managedFields",
+    "env",
+    "envFrom",
+    "command",
+    "args",
+    "volumeMounts",
+    "sources",
+    "containerStatuses",
+    "initContainerStatuses",
+    "images",
+    "addresses",
+];
 
 /// Reads files, folders or standard input. Memory follows the number of objects, not the size of the files.
 pub fn read_files(

@@ -13,14 +13,14 @@ use crate::yaml;
 #[derive(Clone, Copy)]
 pub(crate) enum Raw<'a> {
     Json(&'a [u8]),
-    Yaml(&'a yaml::Node<'a>),
+    Yaml(&'a yaml::Element<'a>),
 }
 
 impl Raw<'_> {
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
         match self {
             Self::Json(bytes) => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
-            Self::Yaml(node) => node.decode().map_err(|error| error.message),
+            Self::Yaml(node) => node.decode_object().map_err(|error| error.message),
         }
     }
 }

@@ -6,18 +6,18 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::{Entry, Error, Node, Scalar, Span, Value};
+use super::{Element, Entry, Error, Scalar, Span, Value};
 use crate::text::unknown_name;
 
-impl Node<'_> {
+impl Element<'_> {
     /// Reads this value as `T`. Where `T` wants a string, any scalar gives its text as written.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        Decoder { node: self, drops_null_fields: false }.decode(PhantomData)
+        Decoder { element: self, drops_null_fields: false }.decode(PhantomData)
     }
 
     /// Reads a part of a Kubernetes object. The API server takes a null field for one that was left out.
     pub fn decode_object<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        Decoder { node: self, drops_null_fields: true }.decode(PhantomData)
+        Decoder { element: self, drops_null_fields: true }.decode(PhantomData)
     }
 
     fn expected(&self, wanted: &str) -> Error {
@@ -27,24 +27,24 @@ impl Node<'_> {
 
 #[derive(Clone, Copy)]
 struct Decoder<'n, 'a> {
-    node: &'n Node<'a>,
+    element: &'n Element<'a>,
     drops_null_fields: bool,
 }
 
 impl<'n, 'a> Decoder<'n, 'a> {
     fn decode<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(self).map_err(|error| error.or_at(&self.node.span))
+        seed.deserialize(self).map_err(|error| error.or_at(&self.element.span))
     }
 
     fn items(self) -> Items<'n, 'a> {
-        Items { parent: self, rest: self.node.list().unwrap_or_default().iter() }
+        Items { parent: self, rest: self.element.list().unwrap_or_default().iter() }
     }
 
     fn entries(self, skips_nulls: bool) -> Result<Entries<'n, 'a>, Error> {
-        if !self.node.is_map() && !self.node.is_null() {
-            return Err(self.node.expected("a map of names and values"));
+        if !self.element.is_map() && !self.element.is_null() {
+            return Err(self.element.expected("a map of names and values"));
         }
-        Ok(Entries { parent: self, rest: self.node.written_entries().iter(), current: None, skips_nulls })
+        Ok(Entries { parent: self, rest: self.element.written_entries().iter(), current: None, skips_nulls })
     }
 }
 
@@ -77,7 +77,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &self.node.value {
+        match &self.element.value {
             Value::Scalar(Scalar::Null, _) => visitor.visit_unit(),
             Value::Scalar(Scalar::Bool(truth), _) => visitor.visit_bool(*truth),
             Value::Scalar(Scalar::Integer(number), _) => visitor.visit_i64(*number),
@@ -92,13 +92,13 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.element.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &self.node.value {
-            Value::Scalar(..) => visitor.visit_str(self.node.text().unwrap_or_default()),
-            _ => Err(self.node.expected("a string")),
+        match &self.element.value {
+            Value::Scalar(..) => visitor.visit_str(self.element.text().unwrap_or_default()),
+            _ => Err(self.element.expected("a string")),
         }
     }
 
@@ -107,19 +107,19 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.node.is_null() { visitor.visit_bool(false) } else { self.deserialize_any(visitor) }
+        if self.element.is_null() { visitor.visit_bool(false) } else { self.deserialize_any(visitor) }
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.node.value {
+        match self.element.value {
             Value::Scalar(Scalar::Integer(_) | Scalar::Float(_), _) => self.deserialize_any(visitor),
-            _ => Err(self.node.expected("a whole number")),
+            _ => Err(self.element.expected("a whole number")),
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.node.list().is_none() && !self.node.is_null() {
-            return Err(self.node.expected("a list, such as [a, b]"));
+        if self.element.list().is_none() && !self.element.is_null() {
+            return Err(self.element.expected("a list, such as [a, b]"));
         }
         visitor.visit_seq(self.items())
     }
@@ -147,10 +147,10 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.node.text() {
+        match self.element.text() {
             Some(text) if variants.contains(&text) => visitor.visit_enum(StrDeserializer::new(text)),
-            Some(text) => Err(Error::at(&self.node.span, unknown_name(name, text, variants))),
-            None => Err(self.node.expected(&format!("one of {}", variants.join(", ")))),
+            Some(text) => Err(Error::at(&self.element.span, unknown_name(name, text, variants))),
+            None => Err(self.element.expected(&format!("one of {}", variants.join(", ")))),
         }
     }
 
@@ -165,14 +165,14 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
 
 struct Items<'n, 'a> {
     parent: Decoder<'n, 'a>,
-    rest: std::slice::Iter<'n, Node<'a>>,
+    rest: std::slice::Iter<'n, Element<'a>>,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
-        self.rest.next().map(|node| Decoder { node, ..self.parent }.decode(seed)).transpose()
+        self.rest.next().map(|element| Decoder { element, ..self.parent }.decode(seed)).transpose()
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -200,6 +200,6 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
         let entry = self.current.ok_or_else(|| <Error as de::Error>::custom("a value without a key"))?;
-        Decoder { node: &entry.value, ..self.parent }.decode(seed)
+        Decoder { element: &entry.value, ..self.parent }.decode(seed)
     }
 }

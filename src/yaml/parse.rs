@@ -6,7 +6,7 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 
-use super::{Entry, Error, Node, Scalar, Span, Value, scalar};
+use super::{Element, Entry, Error, Scalar, Span, Value, scalar};
 
 /// Levels of nesting, through aliases too. The deepest CRD schemas have about 50.
 pub const MAX_DEPTH: usize = 200;
@@ -16,15 +16,10 @@ const MAX_ALIASED_VALUES: usize = 1_000_000;
 const DISPUTED_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 /// The non-empty documents of a YAML stream or a stream of JSON objects. The first error ends them.
-pub fn documents(text: &str) -> Box<dyn Iterator<Item = Result<Node<'_>, Error>> + '_> {
-    documents_in(text, 0..text.len())
-}
-
-/// Those in one of the text's [`sections`](super::sections).
-pub fn documents_in(text: &str, section: Span) -> Box<dyn Iterator<Item = Result<Node<'_>, Error>> + '_> {
-    match (section.len() == text.len()).then(|| json_values(text)).flatten() {
+pub fn documents(text: &str) -> Box<dyn Iterator<Item = Result<Element<'_>, Error>> + '_> {
+    match json_values(text) {
         Some(values) => Box::new(values.into_iter().flat_map(move |span| Documents::new(text, span, true))),
-        None => Box::new(Documents::new(text, section, false)),
+        None => Box::new(Documents::new(text, 0..text.len(), false)),
     }
 }
 
@@ -45,12 +40,12 @@ fn json_values(text: &str) -> Option<Vec<Span>> {
 
 /// How much a value holds once its aliases are expanded.
 #[derive(Clone, Copy)]
-struct Extent {
+struct Size {
     values: usize,
     depth: usize,
 }
 
-impl Extent {
+impl Size {
     const SCALAR: Self = Self { values: 1, depth: 0 };
 }
 
@@ -58,10 +53,10 @@ struct Documents<'a> {
     text: &'a str,
     section: Span,
     parser: Parser<'a, StrInput<'a>>,
-    anchors: FxHashMap<usize, (Node<'a>, Extent)>,
+    anchors: FxHashMap<usize, (Element<'a>, Size)>,
     aliased_values: usize,
     /// The parts of the collections being read. Sharing these lets each collection be allocated once, at its size.
-    values: Vec<Node<'a>>,
+    values: Vec<Element<'a>>,
     entries: Vec<Entry<'a>>,
     /// Offsets of disputed line breaks that no quoted scalar has accounted for yet, last first.
     disputed_breaks: Vec<usize>,
@@ -69,7 +64,7 @@ struct Documents<'a> {
 }
 
 impl<'a> Iterator for Documents<'a> {
-    type Item = Result<Node<'a>, Error>;
+    type Item = Result<Element<'a>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.has_failed {
@@ -103,7 +98,7 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn document(&mut self) -> Result<Option<Node<'a>>, Error> {
+    fn document(&mut self) -> Result<Option<Element<'a>>, Error> {
         loop {
             match self.event()?.0 {
                 Event::StreamEnd { .. } => return Ok(None),
@@ -111,7 +106,7 @@ impl<'a> Documents<'a> {
                     self.anchors.clear();
                     self.aliased_values = 0;
                     let (event, span) = self.event()?;
-                    self.node(event, span, 0)?;
+                    self.element(event, span, 0)?;
                     if let Some(root) = self.values.pop().filter(|root| !root.is_null()) {
                         return Ok(Some(root));
                     }
@@ -152,7 +147,7 @@ impl<'a> Documents<'a> {
 
     /// Reads a value onto `self.values`.
     #[inline(always)]
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Extent, Error> {
+    fn element(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Size, Error> {
         check_depth(depth, &span)?;
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -160,7 +155,7 @@ impl<'a> Documents<'a> {
                 let is_block = matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
                 let span = if is_block && value.trim().is_empty() { span.start..span.start } else { span };
                 let value = scalar_value(value, style, tag.as_deref(), &span)?;
-                Ok(self.keep(value, span, false, anchor_id, Extent::SCALAR))
+                Ok(self.keep(value, span, false, anchor_id, Size::SCALAR))
             }
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, span, depth),
             Event::SequenceStart { style, anchor_id, .. } => self.collection(false, style, anchor_id, span, depth),
@@ -176,9 +171,9 @@ impl<'a> Documents<'a> {
         anchor: usize,
         mut span: Span,
         depth: usize,
-    ) -> Result<Extent, Error> {
-        let (is_flow, first, mut extent) = (style == StructureStyle::Flow, self.values.len(), Extent::SCALAR);
-        self.children(&mut span, is_flow, &mut extent, depth)?;
+    ) -> Result<Size, Error> {
+        let (is_flow, first, mut size) = (style == StructureStyle::Flow, self.values.len(), Size::SCALAR);
+        self.children(&mut span, is_flow, &mut size, depth)?;
         let mut parts = self.values.drain(first..);
         let value = if is_map {
             while let Some((key, value)) = parts.next().zip(parts.next()) {
@@ -190,20 +185,20 @@ impl<'a> Documents<'a> {
         } else {
             Value::List(parts.collect())
         };
-        Ok(self.keep(value, span, is_flow, anchor, extent))
+        Ok(self.keep(value, span, is_flow, anchor, size))
     }
 
     #[inline(always)]
-    fn keep(&mut self, value: Value<'a>, span: Span, is_flow: bool, anchor: usize, extent: Extent) -> Extent {
-        self.values.push(Node { value, span, is_flow, alias: None, is_anchored: anchor != 0 });
+    fn keep(&mut self, value: Value<'a>, span: Span, is_flow: bool, anchor: usize, size: Size) -> Size {
+        self.values.push(Element { value, span, is_flow, alias: None, is_anchored: anchor != 0 });
         if anchor != 0 {
-            self.anchors.extend(self.values.last().map(|node| (anchor, (node.clone(), extent))));
+            self.anchors.extend(self.values.last().map(|element| (anchor, (element.clone(), size))));
         }
-        extent
+        size
     }
 
-    /// Reads the parts of a collection, and stretches its span and extent over them.
-    fn children(&mut self, parent: &mut Span, is_flow: bool, extent: &mut Extent, depth: usize) -> Result<(), Error> {
+    /// Reads the parts of a collection, and stretches its span and size over them.
+    fn children(&mut self, parent: &mut Span, is_flow: bool, size: &mut Size, depth: usize) -> Result<(), Error> {
         loop {
             let (event, span) = self.event()?;
             if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
@@ -215,29 +210,29 @@ impl<'a> Documents<'a> {
                 }
                 return Ok(());
             }
-            let child = self.node(event, span, depth + 1)?;
-            *extent = Extent { values: extent.values + child.values, depth: extent.depth.max(child.depth + 1) };
-            if let Some(written) = self.values.last().map(Node::written).filter(|written| !written.is_empty()) {
+            let child = self.element(event, span, depth + 1)?;
+            *size = Size { values: size.values + child.values, depth: size.depth.max(child.depth + 1) };
+            if let Some(written) = self.values.last().map(Element::written).filter(|written| !written.is_empty()) {
                 parent.end = written.end;
             }
         }
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Extent, Error> {
-        let (node, extent) = self
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Size, Error> {
+        let (element, size) = self
             .anchors
             .get(&anchor)
             .ok_or_else(|| Error::at(&span, "this alias refers to a value that contains it"))?;
-        check_depth(depth + extent.depth, &span)?;
-        self.aliased_values += extent.values;
+        check_depth(depth + size.depth, &span)?;
+        self.aliased_values += size.values;
         if self.aliased_values > MAX_ALIASED_VALUES {
             return Err(Error::at(
                 &span,
                 format!("aliases expand this document by more than {MAX_ALIASED_VALUES} values"),
             ));
         }
-        self.values.push(Node { alias: Some(Box::new(span)), ..node.clone() });
-        Ok(*extent)
+        self.values.push(Element { alias: Some(Box::new(span)), ..element.clone() });
+        Ok(*size)
     }
 }
 
@@ -256,7 +251,7 @@ fn length_without_comments(text: &str) -> usize {
     length
 }
 
-fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Node<'a>, value: Node<'a>) -> Result<(), Error> {
+fn add_entry<'a>(text: &str, entries: &mut Vec<Entry<'a>>, key: Element<'a>, value: Element<'a>) -> Result<(), Error> {
     let name = match key.value {
         Value::Scalar(Scalar::Bool(truth), _) => Cow::Borrowed(if truth { "true" } else { "false" }),
         Value::Scalar(_, name) => name,

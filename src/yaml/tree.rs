@@ -1,3 +1,5 @@
+//! A parsed document: values with the spans at which they were written.
+
 use std::borrow::Cow;
 use std::rc::Rc;
 
@@ -6,7 +8,7 @@ use crate::field_path::{FieldPath, Step};
 
 /// A value and where it was written. An alias shares its anchor's value and span.
 #[derive(Clone, Debug)]
-pub struct Node<'a> {
+pub struct Element<'a> {
     pub value: Value<'a>,
     pub span: Span,
     /// Written in brackets or braces.
@@ -20,7 +22,7 @@ pub struct Node<'a> {
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
     Scalar(Scalar, Cow<'a, str>),
-    List(Rc<[Node<'a>]>),
+    List(Rc<[Element<'a>]>),
     /// In source order, merges expanded in place. Of equal keys the last counts.
     Map(Rc<[Entry<'a>]>),
 }
@@ -39,14 +41,14 @@ pub enum Scalar {
 pub struct Entry<'a> {
     pub key: Cow<'a, str>,
     pub key_span: Span,
-    pub value: Node<'a>,
+    pub value: Element<'a>,
     /// Brought in by `<<`.
     pub is_merged: bool,
     /// A later entry has the same key.
     pub is_overridden: bool,
 }
 
-impl<'a> Node<'a> {
+impl<'a> Element<'a> {
     /// The text that stands for the value here: its alias, or itself.
     pub fn written(&self) -> Span {
         self.alias.as_deref().unwrap_or(&self.span).clone()
@@ -76,11 +78,16 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn list(&self) -> Option<&[Node<'a>]> {
+    pub fn list(&self) -> Option<&[Element<'a>]> {
         match &self.value {
             Value::List(items) => Some(items),
             _ => None,
         }
+    }
+
+    /// The items of the list under a key. None if there is no such list.
+    pub fn items_of(&self, key: &str) -> &[Element<'a>] {
+        self.get(key).and_then(Self::list).unwrap_or_default()
     }
 
     /// Every entry as written, overridden ones too. None unless this is a map.
@@ -101,19 +108,19 @@ impl<'a> Node<'a> {
     }
 
     /// The value under a key, unless it is missing or null.
-    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+    pub fn get(&self, key: &str) -> Option<&Element<'a>> {
         self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
-    pub fn at(&self, keys: &[&str]) -> Option<&Node<'a>> {
-        keys.iter().try_fold(self, |node, key| node.get(key))
+    pub fn at(&self, keys: &[&str]) -> Option<&Element<'a>> {
+        keys.iter().try_fold(self, |element, key| element.get(key))
     }
 
     pub fn text_at(&self, keys: &[&str]) -> Option<&str> {
         self.at(keys)?.text()
     }
 
-    pub fn child(&self, step: &Step) -> Option<&Node<'a>> {
+    pub fn child(&self, step: &Step) -> Option<&Element<'a>> {
         match step {
             Step::Key(key) => self.entry(key).map(|entry| &entry.value),
             Step::Index(index) => self.list()?.get(*index),
@@ -122,16 +129,16 @@ impl<'a> Node<'a> {
 
     /// What to underline for a path: its scalar, else the last key on it that exists.
     pub fn locate(&self, path: &FieldPath) -> Span {
-        let (mut node, mut span) = (self, self.span.clone());
+        let (mut element, mut span) = (self, self.span.clone());
         for step in path.steps() {
-            let Some(child) = node.child(step) else { break };
+            let Some(child) = element.child(step) else { break };
             span = match step {
                 Step::Key(key) if child.text().is_none() || child.span.is_empty() => {
-                    node.entry(key).map_or(span, |entry| entry.key_span.clone())
+                    element.entry(key).map_or(span, |entry| entry.key_span.clone())
                 }
                 _ => child.span.clone(),
             };
-            node = child;
+            element = child;
         }
         span
     }

@@ -4,7 +4,8 @@ use serde_json::Value;
 use taintgate::yaml::{Source, documents};
 
 use crate::control_plane::Cluster;
-use crate::support::objects::pod;
+use crate::support::objects::{list, pod};
+use crate::support::random::Random;
 use crate::support::{Folder, Outcome};
 
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: t, labels: {a: b}}\n";
@@ -14,7 +15,7 @@ fn ours(bytes: &[u8]) -> Option<Vec<Value>> {
     let mut objects = Vec::new();
     for document in documents(&source.text) {
         for manifest in taintgate::manifest::manifests(&document.ok()?) {
-            objects.push(manifest.ok()?.node.decode().ok()?);
+            objects.push(manifest.ok()?.element.decode().ok()?);
         }
     }
     Some(objects)
@@ -84,7 +85,7 @@ fn reads_what_kubectl_reads() {
 
 #[test]
 fn calls_invalid_exactly_the_tolerations_that_the_api_server_refuses() {
-    let (cluster, mut random) = (Cluster::api_only(""), crate::support::random::Random::new(3));
+    let (cluster, mut random) = (Cluster::api_only(""), Random::new(3));
     let mut refused = 0;
     for _ in 0..300 {
         let fields: [&[&str]; 5] = [
@@ -110,4 +111,126 @@ fn calls_invalid_exactly_the_tolerations_that_the_api_server_refuses() {
         refused += usize::from(is_refused);
     }
     assert!((30..270).contains(&refused), "{refused}");
+}
+
+/// Each part is nearly always right, so that most pods have one mistake or none.
+fn random_placement(random: &mut Random) -> String {
+    let mut part = |right: &[&str], wrong: &[&str]| {
+        let is_wrong =
+            random.pick(&[true, false, false, false, false, false, false, false, false, false, false, false]);
+        random.pick(if is_wrong { wrong } else { right }).to_owned()
+    };
+    let expression = format!(
+        "{{{}, {}}}",
+        part(&["key: a", "key: example.com/A"], &["key: 'a b'", "key: 5", "keys: a", "key: null"]),
+        part(
+            &[
+                "operator: In, values: [a, '']",
+                "operator: NotIn, values: [a]",
+                "operator: Exists",
+                "operator: Gt, values: ['1']",
+                "operator: Lt, values: [a]",
+                "operator: DoesNotExist, values: []"
+            ],
+            &[
+                "operator: In",
+                "operator: in, values: [a]",
+                "operator: Equal, values: [a]",
+                "operator: Exists, values: [a]",
+                "operator: Gt, values: ['1', '2']",
+                "operator: Gt, values: [1]",
+                "operator: In, values: a",
+                "operator: In, value: a",
+                "operator: In, values: ['-1']",
+                "values: [a]"
+            ]
+        )
+    );
+    let field = part(
+        &["{key: metadata.name, operator: In, values: [n1]}", "{key: metadata.name, operator: NotIn, values: [a.b]}"],
+        &[
+            "{key: a, operator: In, values: [n1]}",
+            "{key: metadata.name, operator: Exists}",
+            "{key: metadata.name, operator: In, values: [a, b]}",
+            "{key: metadata.name, operator: In, values: [A_]}",
+        ],
+    );
+    let term = part(
+        &[
+            "{matchExpressions: [E]}",
+            "{matchExpressions: [E]}",
+            "{matchExpressions: [E], matchFields: [F]}",
+            "{matchFields: [F]}",
+            "{}",
+        ],
+        &["{matchExpression: [E]}", "{matchExpressions: E}", "{matchLabels: {a: b}}", "E"],
+    );
+    let term = term.replace("[E]", &format!("[{expression}]")).replace("[F]", &format!("[{field}]"));
+    let term = term.replace(": E}", &format!(": {expression}}}"));
+    let required = part(
+        &["{nodeSelectorTerms: [T]}"],
+        &["{nodeSelectorTerms: []}", "{}", "[T]", "{nodeSelectorTerms: null}", "{nodeSelectorTerm: [T]}"],
+    );
+    let weight =
+        part(&["weight: 1", "weight: 100"], &["weight: 0", "weight: 101", "weight: '5'", "weight: null", "wieght: 5"]);
+    let (required, preferred) =
+        (required.replace("[T]", &format!("[{term}]")), format!("[{{{weight}, preference: {term}}}]"));
+    let node_affinity = part(
+        &[
+            "{requiredDuringSchedulingIgnoredDuringExecution: #1}",
+            "{preferredDuringSchedulingIgnoredDuringExecution: #2}",
+            "{}",
+        ],
+        &[
+            "{requiredDuringSchedulingRequiredDuringExecution: #1}",
+            "{preferredDuringSchedulingIgnoredDuringExecution: #1}",
+            "#1",
+            "[]",
+        ],
+    );
+    let affinity = part(
+        &["affinity: {nodeAffinity: #}", "affinity: {nodeAffinity: #, podAffinity: {}}"],
+        &[
+            "affinity: #",
+            "nodeAffinity: #",
+            "afinity: {nodeAffinity: #}",
+            "affinity: {nodeaffinity: #}",
+            "affinity: [#]",
+        ],
+    );
+    let selector = part(
+        &["nodeSelector: {a: b, example.com/c: ''}", "nodeSelector: null", "nodeSelector: {a: null}"],
+        &[
+            "nodeSelector: {a: true}",
+            "nodeSelector: {a: 1}",
+            "nodeSelector: {a: 'b c'}",
+            "nodeSelector: {'/a': b}",
+            "nodeSelector: a=b",
+            "nodeSelector: [a]",
+            "nodeSelector: {matchLabels: {a: b}}",
+            "nodeselector: {a: b}",
+            "containers: [{name: c, image: i, nodeSelector: {a: b}}]",
+        ],
+    );
+    format!("{selector}, {}", affinity.replace('#', &node_affinity.replace("#1", &required).replace("#2", &preferred)))
+}
+
+#[test]
+fn calls_invalid_exactly_the_placement_that_a_strict_dry_run_refuses() {
+    let (cluster, mut random) = (Cluster::api_only(""), Random::new(5));
+    let specs: Vec<_> = (0..800).map(|_| random_placement(&mut random)).collect();
+    let pods: Vec<_> = specs.iter().enumerate().map(|(number, spec)| pod(&format!("p{number}"), "", spec)).collect();
+    let report = cluster.folder.pipe(&list(&pods).to_string(), "check -o json -").exits(1).json();
+    let findings = report["findings"].as_array().unwrap();
+    let mut refused = 0;
+    for (pod, spec) in pods.iter().zip(&specs) {
+        let answer = cluster.api("POST", "/api/v1/namespaces/default/pods?dryRun=All&fieldValidation=Strict", pod);
+        let is_ours =
+            |finding: &&Value| finding["name"] == pod["metadata"]["name"] && finding["rule"] == "invalid-placement";
+        let found = findings.iter().find(is_ours);
+        assert!(matches!(answer.status, 201 | 400 | 422), "{spec}: {}", answer.status);
+        assert_eq!(found.is_some(), answer.status != 201, "{spec}\n{found:?}");
+        refused += usize::from(found.is_some());
+    }
+    assert!((200..600).contains(&refused), "{refused}");
 }

@@ -67,3 +67,28 @@ fn linked_folders_give_each_file_once_and_nothing_outside_is_written() {
     assert_eq!([folder.read("elsewhere/a.yaml"), folder.read("b.yaml")], [&*misspelt; 2]);
     folder.run("check -p policy.yaml --fix r elsewhere b.yaml").ok();
 }
+
+#[test]
+fn a_label_that_a_selector_names_is_not_changed_by_itself() {
+    let label = "taintgate.dev/pool: gpuu";
+    let expression = "{key: taintgate.dev/pool, operator: In, values: [gpuu]}";
+    let service = format!("---\n{{apiVersion: v1, kind: Service, spec: {{selector: {{{label}}}}}}}");
+    for (selector, rest, is_fixed) in [
+        (format!("{{matchLabels: {{{label}}}}}"), "", false),
+        (format!("{{matchExpressions: [{expression}]}}"), "", false),
+        ("{matchLabels: {app: a}}".to_owned(), &service, false),
+        ("{matchLabels: {app: a}}".to_owned(), "", true),
+    ] {
+        let text = format!(
+            "apiVersion: apps/v1\nkind: Deployment\nspec:\n  selector: {selector}\n  template:\n    metadata: {{labels: {{app: a, {label}}}}}\n    spec: {{containers: [{{image: i}}]}}\n{rest}"
+        );
+        let folder = folder();
+        let outcome = folder.write("m.yaml", &text).run("check -p policy.yaml --fix m.yaml");
+        if is_fixed {
+            outcome.ok();
+        } else {
+            outcome.exits(1).says(r#"did not fix the label "taintgate.dev/pool=gpuu": a selector names it too"#);
+        }
+        assert_eq!(folder.read("m.yaml"), if is_fixed { text.replace("gpuu", "gpu") } else { text });
+    }
+}

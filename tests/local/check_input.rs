@@ -1,6 +1,6 @@
 //! What `check` reads, and what it makes of it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::every_rule::{self, POLICY};
 use crate::support::objects::*;
@@ -32,7 +32,7 @@ fn findings(report: &Value) -> Vec<String> {
 #[track_caller]
 fn check(content: impl AsRef<[u8]>) -> Vec<String> {
     let report = folder().write("m.yaml", content).run("check -p policy.yaml -o json m.yaml").json();
-    assert_eq!(report["errors"], serde_json::json!([]));
+    assert_eq!(report["errors"], json!([]));
     findings(&report)
 }
 
@@ -138,7 +138,7 @@ fn finds_misspelt_and_misplaced_lists() {
         ["deny invalid-toleration 6:5"]
     );
     let mut deployment = workload("Deployment", "d", "tolerations: a-label", "");
-    deployment["spec"]["tolerations"] = serde_json::json!([{"key": "gpu"}]);
+    deployment["spec"]["tolerations"] = json!([{"key": "gpu"}]);
     folder()
         .pipe(&deployment.to_string(), "check -")
         .exits(1)
@@ -156,7 +156,8 @@ fn judges_custom_resources_as_far_as_they_show_their_pods() {
     assert_eq!(severities(custom("a.io", "{tolerations: [{key: vault, operator: Exists}]}")), ["warn"]);
     assert_eq!(
         severities(custom("a.io", &format!("{{template: {template}}}")).replace("Thing", "DaemonSet")),
-        ["warn"]
+        ["deny"],
+        "the webhook takes no other controller of that name for a node agent"
     );
     let agent = in_namespace("sec-a", workload("DaemonSet", "d", "", WILDCARD));
     for silent in [
@@ -183,7 +184,7 @@ fn a_folder_is_searched_whole_and_what_is_no_manifest_is_counted() {
         .write("r/notes.txt", "{");
     folder
         .write("r/chart/Chart.yaml", "apiVersion: v2\nname: c")
-        .write("r/chart/values.yaml", WILDCARD)
+        .write("r/chart/values.yaml", "replicas: 1")
         .write("r/chart/templates/p.yaml", BAD_POD.replace("gpuu", "'{{ .Values.key }}'"));
     std::os::unix::fs::symlink("..", folder.path("r/out/loop")).unwrap();
     folder
@@ -205,9 +206,10 @@ fn bad_input_never_passes_and_does_not_stop_the_rest() {
         (String::new(), "no Kubernetes object"),
         ("Error: chart not found\n".to_owned(), "no Kubernetes object"),
         (BAD_POD.replace("gpuu", "{{ .Values.key }}"), "unrendered template"),
+        (format!("{{% if on %}}\n{BAD_POD}{{% endif %}}\n"), "unrendered template"),
         (format!("{POD}---\n{}", BAD_POD.replace("apiVersion", "apiversion")), "needs both"),
         (BAD_POD.replace("apiVersion", "apiversion").replace("kind", "Kind"), "needs both"),
-        (format!("{POD}  nodeSelector: [a]\n"), "<stdin>:5:17"),
+        (format!("{POD}  nodeName: [a]\n"), "<stdin>:5:13"),
         (format!("{POD}  a: {}{}", "[".repeat(201), "]".repeat(201)), "200 levels"),
         (
             (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)),
@@ -268,4 +270,98 @@ fn a_blank_block_scalar_is_found_at_its_key_whatever_follows() {
         let found = findings(&folder().pipe(&text, "check -p policy.yaml -o json -").json());
         assert!(matches!(&found[..], [only] if only.ends_with(" 7:5")), "{text}{found:?}");
     }
+}
+
+#[test]
+fn names_each_invalid_placement_once() {
+    let required = |terms: &str| {
+        format!(
+            "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {terms}}}}}}}"
+        )
+    };
+    let expression = |fields: &str| required(&format!("[{{matchExpressions: [{{{fields}}}]}}]"));
+    let mut dedented = workload("Deployment", "d", "affinity: a-label", "");
+    dedented["spec"]["nodeSelector"] = json!({"a": "b"});
+    let mut annotated = pod("p", "", "");
+    annotated["metadata"]["annotations"] = json!({"scheduler.alpha.kubernetes.io/tolerations": "[]"});
+    let in_pod = |spec: &str| pod("p", "", spec);
+    for (object, message) in [
+        (
+            dedented,
+            "spec.nodeSelector is not where nodeSelector goes, so the API server would refuse or drop it. Move it to spec.template.spec.nodeSelector.",
+        ),
+        (
+            annotated,
+            "is obsolete, and the scheduler ignores it. Move its content to the pod's spec.tolerations, or remove it.",
+        ),
+        (in_pod("containers: [{name: c, affinity: {}}]"), "spec.containers[0].affinity is not where affinity goes"),
+        (in_pod("nodeAffinity: {}"), "Move it to spec.affinity.nodeAffinity."),
+        (in_pod("nodeSelectors: {a: b}"), r#"Did you mean "nodeSelector"?"#),
+        (
+            in_pod("nodeSelector: {a: true}"),
+            r#"spec.nodeSelector.a is read as a boolean and not as a string, so the API server would refuse it. Put it in quotes: "true"."#,
+        ),
+        (in_pod("nodeSelector: {a: 'b c'}"), r#"spec.nodeSelector.a "b c" is not a valid label value"#),
+        (in_pod("affinity: {nodeAffinity: {nodeSelectorTerms: []}}"), "is not a field here"),
+        (in_pod(&required("[]")), "nodeSelectorTerms has no term, so the API server would refuse this pod."),
+        (in_pod(&expression("key: a, operator: in, values: [b]")), r#"Did you mean "In"?"#),
+        (in_pod(&expression("key: a, operator: In")), "values is missing or empty"),
+        (in_pod(&expression("key: a, values: [b]")), "matchExpressions[0] has no operator"),
+    ] {
+        let found =
+            folder().pipe(&object.to_string(), "check -p policy.yaml -o json -").exits(1).json()["findings"].take();
+        assert_eq!(column(&found, "/rule"), ["invalid-placement"], "{object}");
+        assert!(column(&found, "/message")[0].contains(message), "{found}");
+    }
+    let misspelt =
+        format!("{POD}  {}\n", expression("key: a, operator: in, value: [b]").replace("affinity", "afinity"));
+    let folder = folder();
+    folder.write("m.yaml", misspelt).run("check --fix m.yaml").ok().says("fixed 3 misspellings");
+    assert_eq!(folder.read("m.yaml"), format!("{POD}  {}\n", expression("key: a, operator: In, values: [b]")));
+}
+
+#[test]
+fn objects_among_the_inputs_stand_for_the_cluster() {
+    let pool = "{name: gpu, taints: ['gpu=true:NoSchedule'], nodeSelector: {gpu: 'true'}, workloads: [{resources: [a.io/gpu]}, {deviceClasses: [gpu.a.io]}]}";
+    let folder = Folder::new();
+    folder.write("policy.yaml", policy_text(&format!("pools: [{pool}]")));
+    let rules = |paths: &str| {
+        let report = folder.run(&format!("check -p policy.yaml -o json {paths}")).json();
+        column(&report["findings"], "/rule").join(" ")
+    };
+    let is_injected =
+        |paths: &str| folder.run(&format!("mutate -p policy.yaml {paths}")).ok().stdout.contains("NoSchedule");
+
+    folder.write("claims.yaml", pod("p", "", "resourceClaims: [{name: a, resourceClaimTemplateName: t}]").to_string());
+    folder.run("check -p policy.yaml claims.yaml").ok().says("without ResourceClaimTemplate default/t");
+    folder.run("mutate -p policy.yaml claims.yaml").exits(2).says("depends on the ResourceClaimTemplate default/t");
+    let request = "{name: r, exactly: {deviceClassName: gpu.a.io, tolerations: [{operator: Exists}]}}";
+    let template = "apiVersion: resource.k8s.io/v1\nkind: ResourceClaimTemplate\nmetadata: {name: t}";
+    folder.write("template.yaml", format!("{template}\nspec: {{spec: {{devices: {{requests: [{request}]}}}}}}"));
+    assert!(is_injected("claims.yaml template.yaml"));
+    assert_eq!(rules("claims.yaml template.yaml"), "wildcard-device-toleration");
+
+    folder.write("plain.yaml", pod("p", "", "").to_string());
+    folder.write(
+        "range.yaml",
+        "{apiVersion: v1, kind: LimitRange, spec: {limits: [{type: Container, default: {a.io/gpu: 1}}]}}",
+    );
+    assert_eq!([is_injected("plain.yaml"), is_injected("plain.yaml range.yaml")], [false, true]);
+
+    folder.write("runtime.yaml", pod("p", "", "runtimeClassName: c").to_string());
+    folder.run("check -p policy.yaml runtime.yaml").ok().says("could not judge what the RuntimeClass \"c\" adds");
+    let class = "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: {name: c}";
+    folder.write("class.yaml", format!("{class}\nscheduling: {{tolerations: [{{key: gpu, value: 'true'}}]}}"));
+    assert_eq!([rules("class.yaml"), rules("runtime.yaml class.yaml")], ["", "missing-affinity"]);
+
+    let maker = |taints: &str| {
+        let template = format!("{{metadata: {{labels: {{gpu: 'true'}}}}, spec: {{taints: [{taints}]}}}}");
+        folder.write(
+            "maker.yaml",
+            format!("apiVersion: karpenter.sh/v1\nkind: NodePool\nspec: {{template: {template}}}"),
+        );
+        rules("maker.yaml")
+    };
+    assert_eq!([maker(""), maker("{key: gpu, value: 'true', effect: NoSchedule}")], ["nodepool-mismatch", ""]);
+    assert_eq!(maker("{key: gpu, value: '${GPU}', effect: NoSchedule}"), "");
 }

@@ -6,14 +6,14 @@ use crate::check_input::folder;
 use crate::gate::{Gate, load};
 use crate::injection::{Case, cases};
 use crate::support::objects::{pod, review, workload};
-use crate::support::{Folder, yaml, yaml_documents};
+use crate::support::{Folder, Outcome, column, yaml, yaml_documents};
 
 const LABEL: &str = "taintgate.dev/pool: gpu";
 
 #[test]
 fn gives_what_the_webhook_gives_in_every_style_and_keeps_the_comments() {
     let folder = Folder::new();
-    let inputs = Inputs::find(Options { paths: vec![folder.path("m.yaml")], ..Options::default() });
+    let inputs = || Inputs::find(Options { paths: vec![folder.path("m.yaml")], ..Options::default() });
     for Case { policy, pod, .. } in cases(150) {
         // Only the webhook keeps a record of what it injected. In a file, all of it is the author's.
         let mut expected = Gate::of(&policy).mutate(&review(&pod));
@@ -24,8 +24,8 @@ fn gives_what_the_webhook_gives_in_every_style_and_keeps_the_comments() {
         let indented = commented.lines().map(|line| format!("  {line}\r\n")).collect();
         for text in [commented, indented, format!("--- {}", to_flow(&pod)), pod.to_string(), format!("{pod:#}")] {
             folder.write("m.yaml", &text);
-            let (files, report) = mutate(&load(&policy).unwrap(), &inputs, true);
-            let after = &files[0].after;
+            let (files, report) = mutate(&load(&policy).unwrap(), inputs(), true);
+            let after: &String = &files[0].after().collect();
             assert_eq!((&yaml(after), report.notes), (&expected, vec![]), "{text}\n{after}");
             assert_eq!(
                 (after.matches("# c").count(), after.contains('\r') && after.replace("\r\n", "").contains('\n')),
@@ -130,4 +130,53 @@ fn says_so_when_a_pod_of_a_pool_is_not_injected() {
     let mutate = |object: Value| folder().pipe(&object.to_string(), "mutate -p policy.yaml -");
     mutate(pod("p", LABEL, "tolerations: [{key: a, value: true}]")).exits(2).says("belongs to a pool but is invalid");
     mutate(workload("Deployment", "d", LABEL, "containers: [{name: a}]")).ok().says("only part of a workload");
+}
+
+#[test]
+fn a_placeholder_is_never_overwritten() {
+    let template = |spec: &str| {
+        let objects = [pod("p", LABEL, spec)];
+        serde_json::json!({"apiVersion": "template.openshift.io/v1", "kind": "Template", "objects": objects})
+            .to_string()
+    };
+    for field in ["tolerations", "affinity", "nodeSelector"] {
+        let refused = folder().pipe(&template(&format!("{field}: '${{{{VALUE}}}}'")), "mutate -p policy.yaml -");
+        assert_eq!(refused.exits(2).says(&format!("there is a placeholder in its {field}")).stdout, "");
+    }
+    let kept = folder().pipe(&template("tolerations: [{key: '${KEY}'}]"), "mutate -p policy.yaml -").ok().json();
+    assert_eq!(column(&kept["objects"][0]["spec"]["tolerations"], "/key"), ["${KEY}", "gpu"]);
+}
+
+/// `patch` is the oracle for the diff, and mutating each pod alone for the text.
+#[test]
+fn a_long_list_gains_what_each_of_its_items_would_and_its_diff_applies() {
+    let plain = pod("p", "", &format!("padding: {}", "x".repeat(3000)));
+    let pods: Vec<_> =
+        (0..90).map(|n| if n % 3 == 1 { plain.clone() } else { pod(&format!("p{n}"), LABEL, "") }).collect();
+    let alone: String = pods.iter().map(|pod| format!("--- {pod}\n")).collect();
+    let expected = yaml_documents(&folder().pipe(&alone, "mutate -p policy.yaml -").ok().stdout);
+    let list = serde_json::json!({"apiVersion": "v1", "items": pods, "kind": "List"});
+    let items = to_block(&list["items"]).join("\n  ");
+    let shared = format!("- &a {}\n  - *a", to_flow(&pods[0]));
+    for (text, more) in [
+        (to_block(&list).join("\n"), 0),
+        (format!("{list:#}\n").replace('\n', "\r\n"), 0),
+        (list.to_string(), 0),
+        (format!("apiVersion: v1\nitems:\n  {items}\n  {shared}\nkind: List\n"), 2),
+        (
+            format!(
+                "apiVersion: v1\nitems:\n  {items}\n  - &a {}\n  - <<: *a\n    metadata: {{}}\nkind: List\n",
+                to_flow(&pods[0])
+            ),
+            2,
+        ),
+    ] {
+        let folder = folder();
+        let after = folder.write("m.yaml", &text).run("mutate -p policy.yaml m.yaml").ok().stdout;
+        let items = yaml(&after)["items"].take();
+        assert!(items.as_array().unwrap()[..90] == expected && items.as_array().unwrap().len() == 90 + more);
+        let diff = folder.run("mutate --diff -p policy.yaml m.yaml").ok().stdout;
+        let patched = Outcome::of(&mut folder.command("patch", "--binary --fuzz=0 m.yaml"), &diff).ok();
+        assert!(folder.read("m.yaml") == after && !patched.stdout.contains("offset"));
+    }
 }

@@ -15,7 +15,7 @@ type Seen = Result<(String, Position, Value), usize>;
 
 fn seen(found: Result<Manifest<'_, '_>, yaml::Error>, cursor: &Cursor<'_>) -> Seen {
     let found = found.map_err(|error| cursor.locate(error).position.unwrap().line)?;
-    Ok((found.kind.to_owned(), cursor.position(found.node.span.start), found.node.decode().unwrap()))
+    Ok((found.kind.to_owned(), cursor.position(found.element.span.start), found.element.decode().unwrap()))
 }
 
 fn whole(text: &str) -> Vec<Seen> {
@@ -35,7 +35,7 @@ fn in_pieces(text: &str) -> (Vec<Seen>, usize) {
         let objects = piece.documents()?.flat_map(|root| match root {
             Ok(root) => {
                 let manifests = piece.manifests(&root);
-                for span in manifests.iter().flatten().map(|found| &found.node.span) {
+                for span in manifests.iter().flatten().map(|found| &found.element.span) {
                     assert_eq!(text[piece.in_input(span)], piece.source.text[span.clone()]);
                 }
                 manifests.into_iter().map(|found| seen(found, &cursor)).collect()

@@ -41,6 +41,7 @@ register! {
     BroadToleration => broad_toleration,
     TaintKeyTypo => taint_key_typo,
     InvalidToleration => invalid_toleration,
+    InvalidPlacement => invalid_placement,
     PoolAccess => pool_access,
     UnknownPool => unknown_pool,
     InvalidFamilyMember => invalid_family_member,
