@@ -8,12 +8,16 @@ use taintgate::yaml::to_block;
 use crate::inputs::{POOL_LABEL, captured, cloud_node, configure, pool_name};
 use crate::measure::{scaling_row, table, timed};
 use crate::support::objects::{WILDCARD, in_namespace, required, workload};
+use crate::support::random_fleet::{HOST, ZONE, ZONES, apart, bound_volume, mounting};
 use crate::support::sample_cluster::running;
 use crate::support::{BINARY, Folder, yaml};
 
 const POOLS: usize = 50;
 
 /// Thirty pods a node: two DaemonSets', and the rest in workloads of ten, a fifth of them StatefulSets.
+///
+/// Every pod has requests. Each StatefulSet's pods have a zonal volume, a quarter of the workloads have anti-affinity, a
+/// tenth are spread over zones, and each has a budget. A third run outside the pool that the policy sends them to.
 fn objects(nodes: usize) -> impl Iterator<Item = Value> {
     let mut stored = captured("benches/peers/review-3k.json")["request"]["object"].take();
     stored["metadata"].as_object_mut().unwrap().remove("managedFields");
@@ -42,35 +46,49 @@ fn objects(nodes: usize) -> impl Iterator<Item = Value> {
     let apps = (0..nodes * 28 / 10).flat_map(move |app| {
         let (name, namespace, is_stateful) = (format!("app-{app}"), format!("ns-{}", app / 7), app % 5 == 0);
         let labels = if app % 3 == 0 { format!("{POOL_LABEL}: {}", pool_name(app % POOLS)) } else { String::new() };
-        let owner = in_namespace(
-            &namespace,
-            workload(
-                if is_stateful { "StatefulSet" } else { "Deployment" },
-                &name,
-                &labels,
-                if app % 100 == 0 { WILDCARD } else { "" },
-            ),
-        );
-        let pods = (0..10).map(|replica| {
-            let mut labels = owner["spec"]["template"]["metadata"]["labels"].clone();
-            let (key, value, owner) = if is_stateful {
-                ("statefulset.kubernetes.io/pod-name", format!("{name}-{replica}"), format!("StatefulSet/{name}"))
+        let mut fields = vec![format!("serviceAccountName: {name}")];
+        if app % 4 == 0 {
+            fields.push(apart(&name, HOST));
+        }
+        if app % 10 == 1 {
+            fields.push(format!("topologySpreadConstraints: [{{maxSkew: 2, topologyKey: {ZONE}, whenUnsatisfiable: DoNotSchedule, labelSelector: {{matchLabels: {{app: {name}}}}}}}]"));
+        }
+        if app % 100 == 0 {
+            fields.push(WILDCARD.to_owned());
+        }
+        let (kind, fields) = (if is_stateful { "StatefulSet" } else { "Deployment" }, fields.join(", "));
+        let resources = json!({"requests": {"cpu": format!("{}m", 100 + app % 19 * 100), "memory": format!("{}Mi", 256 + app % 23 * 256)}});
+        let mut owner = in_namespace(&namespace, workload(kind, &name, &labels, &fields));
+        owner["spec"]["template"]["spec"]["containers"][0]["resources"] = resources.clone();
+        let budget = yaml(&format!("{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{namespace: {namespace}, name: {name}}}, spec: {{selector: {{matchLabels: {{app: {name}}}}}}}, status: {{disruptionsAllowed: 1}}}}"));
+        let (mut objects, fields) = (vec![budget], yaml(&format!("{{{fields}}}")));
+        for replica in 0..10 {
+            let (pod_name, node) = (format!("{name}-{replica}"), (app * 10 + replica) % nodes);
+            let mut pod = pod(pod_name.clone(), owner["spec"]["template"]["metadata"]["labels"].clone());
+            json_patch::merge(&mut pod["spec"], &fields);
+            pod["spec"]["containers"][0]["resources"] = resources.clone();
+            let controller = if is_stateful {
+                pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = json!(pod_name);
+                json_patch::merge(&mut pod["spec"], &yaml(&format!("{{{}}}", mounting(&pod_name))));
+                objects.extend(bound_volume(&namespace, &pod_name, ZONE, ZONES[node % 3]));
+                format!("StatefulSet/{name}")
             } else {
-                ("pod-template-hash", "abc".to_owned(), format!("ReplicaSet/{name}-abc"))
+                pod["metadata"]["labels"]["pod-template-hash"] = json!("abc");
+                format!("ReplicaSet/{name}-abc")
             };
-            labels[key] = json!(value);
-            running(
-                &namespace,
-                &format!("node-{}", (app * 10 + replica) % nodes),
-                &owner,
-                pod(format!("{name}-{replica}"), labels),
-            )
-        });
-        pods.chain([owner.clone()]).collect::<Vec<_>>()
+            objects.push(running(&namespace, &format!("node-{node}"), &controller, pod));
+        }
+        objects.push(owner);
+        objects
     });
     let daemon_sets = (0..2)
         .map(|number| in_namespace("monitoring", workload("DaemonSet", &format!("agent-{number}"), "", WILDCARD)));
-    (0..nodes).map(|number| cloud_node(number, POOLS)).chain(daemon_sets).chain(agents).chain(apps)
+    let zoned = |number| {
+        let mut node = cloud_node(number, POOLS);
+        node["metadata"]["labels"][ZONE] = json!(ZONES[number % 3]);
+        node
+    };
+    (0..nodes).map(zoned).chain(daemon_sets).chain(agents).chain(apps)
 }
 
 /// One List in each format, indented as kubectl does.
@@ -107,6 +125,7 @@ pub fn run() {
         ("init", "json"),
         ("explain deploy/app-3", "json"),
         ("simulate taint -l kubernetes.io/os repair:NoExecute", "json"),
+        ("simulate drain -l topology.kubernetes.io/zone=a", "json"),
     ] {
         scaling_row(
             &format!("{job}, from {format}"),

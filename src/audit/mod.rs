@@ -1,21 +1,35 @@
-//! What a policy would deny and inject in a cluster, and where the cluster has drifted from it.
+//! What a policy would deny, inject and strand in a cluster, and where the cluster has drifted from it.
+//!
+//! `workloads` puts each workload to the engine as if every mode were `enforce`. `restart` then schedules all their next
+//! pods on paper, and `shortages` reports those that would find no node. Nodes, NodePools, pools and claims are judged here.
+
+mod exemptions;
+mod restart;
+mod room;
+mod shortages;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::engine::{self, Finding, Missing, Origin, Outcome, Question, Request, Rule, Subject};
-use crate::field_path::FieldPath;
+use self::exemptions::Hidden;
+pub use self::exemptions::{ExemptionUse, Standing};
+use self::restart::Forecaster;
+pub use self::room::{PoolSummary, Room};
+use self::workloads::Workloads;
+use crate::engine::{Finding, Missing, Modes, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::findings::{ObjectName, Record, Report};
-use crate::model::{Controller, Labels};
-use crate::policy::{Namespace, Policy, Pool, PoolId};
-use crate::snapshot::{Error, Snapshot, StoredPod, parked};
+use crate::model::{ClaimName, Controller, Labels};
+use crate::policy::{Mode, Namespace, Policy};
+use crate::snapshot::{Error, Kind, Snapshot, Survey};
 use crate::text::{counted, listed, quoted};
 use crate::yaml::SourceError;
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Audit {
     #[serde(skip)]
     pub report: Report,
@@ -23,6 +37,11 @@ pub struct Audit {
     /// What each workload's next pods would be given.
     pub injections: Vec<Injected>,
     pub reach: Vec<Reach>,
+    pub overflows: Vec<PoolOverflow>,
+    pub at_risk: Vec<AtRisk>,
+    pub exemptions: Vec<ExemptionUse>,
+    /// The namespaces in each mode, as the policy has them today.
+    pub modes: BTreeMap<&'static str, Vec<String>>,
     #[serde(skip)]
     pub node_count: usize,
     #[serde(skip)]
@@ -30,14 +49,6 @@ pub struct Audit {
     /// For `init`, which exempts them.
     #[serde(skip)]
     pub(crate) denied: Vec<Denied>,
-}
-
-#[derive(Serialize)]
-pub struct PoolSummary {
-    pub name: String,
-    pub reserved: bool,
-    pub nodes: usize,
-    pub pods: usize,
 }
 
 #[derive(Serialize)]
@@ -60,203 +71,255 @@ pub struct Reach {
     pub pods: usize,
     /// Those of them that are not allowed there.
     pub pods_not_allowed: usize,
+    /// DaemonSet pods that are allowed there.
+    #[serde(skip)]
+    agent_pods: usize,
+    #[serde(skip)]
+    agent_workloads: usize,
+}
+
+impl Reach {
+    pub fn pods_besides_agents(&self) -> usize {
+        self.pods - self.agent_pods
+    }
+
+    pub fn is_only_agents(&self) -> bool {
+        self.pods == self.agent_pods && self.workloads == self.agent_workloads
+    }
+}
+
+/// Workloads that fit one at a time and not together.
+#[derive(Serialize)]
+pub struct PoolOverflow {
+    pub pool: Option<String>,
+    pub workloads: Vec<ObjectName>,
+}
+
+/// A workload that a restart could leave short, and about which the policy has no say.
+#[derive(Serialize)]
+pub struct AtRisk {
+    #[serde(flatten)]
+    pub object: ObjectName,
+    /// Whether that is so in every order of scheduling.
+    pub certain: bool,
+    pub reason: String,
 }
 
 pub(crate) struct Denied {
     pub object: ObjectName,
     pub controller: Controller,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     pub rules: BTreeSet<Rule>,
+}
+
+/// An audit in the making.
+#[derive(Default)]
+struct Ledger {
+    audit: Audit,
+    /// By namespace, and by position among the survey's pools.
+    reach: BTreeMap<(String, usize), Reach>,
+    missing: BTreeSet<Missing>,
+    /// The workloads that are denied for want of nodes.
+    stranded: HashSet<ObjectName>,
 }
 
 /// Judges every workload as `enforce` would, and every node and pool against each other.
 pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
-    snapshot.require_nodes()?;
-    let pools = policy.pools_in(snapshot.namespaces.values(), snapshot.nodes.values());
-    let mut pools_by_node = BTreeMap::new();
-    for node in snapshot.nodes.values() {
-        let own: BTreeSet<_> =
-            policy.pools_of(node).iter().chain(&policy.pools_labelling(node)).map(|pool| pool.id.clone()).collect();
-        pools_by_node.insert(node.name.as_str(), own);
-    }
-    let mut groups: BTreeMap<ObjectName, Vec<&StoredPod>> = BTreeMap::new();
-    for (name, _) in snapshot.workloads.iter().filter(|(name, workload)| workload.parent(&name.namespace).is_none()) {
-        groups.entry(name.clone()).or_default();
-    }
-    for (key, pod) in snapshot.pods.iter().filter(|(_, pod)| pod.is_active()) {
-        groups.entry(snapshot.owner_of(key, pod)).or_default().push(pod);
-    }
+    let survey = Survey::new(policy, snapshot)?;
+    let mut ledger = Ledger::new(policy);
+    let mut workloads = Workloads::judge_all(&survey, &mut ledger);
+    let forecast = Forecaster { survey: &survey, plan: &workloads.plan }.forecast();
+    shortages::report(&survey, &mut workloads, &forecast, &mut ledger);
+    let running: Vec<_> = snapshot.pods.iter().filter_map(|(key, pod)| survey.as_bound(key, pod)).collect();
+    ledger.audit.pools = room::summaries(&survey, &running, &workloads.plan, &forecast.nodes);
+    ledger.audit.modes = modes(&survey, workloads.judged.iter().map(|judged| judged.name.namespace.as_str()).collect());
 
-    let mut auditor = Auditor {
-        policy,
-        snapshot,
-        pools,
-        pools_by_node,
-        audit: Audit::default(),
-        reach: BTreeMap::new(),
-        unlabelled: BTreeSet::new(),
-    };
-    for (name, pods) in groups.iter().filter(|(name, _)| !policy.ignores(&name.namespace)) {
-        auditor.workload(name, pods);
+    for mut judged in workloads.judged {
+        // Its advice, to recreate the pods, would take them down.
+        if ledger.stranded.contains(&judged.name) || judged.findings.iter().any(Finding::denies) {
+            judged.findings.retain(|finding| finding.rule != Rule::MissingPlacement);
+        }
+        ledger.add_findings(&judged.name, judged.findings);
     }
-    auditor.nodes_and_pools();
-    Ok(auditor.finish())
+    judge_claims(&survey, &mut ledger);
+    if snapshot.only_namespace.is_none() {
+        judge_nodes_and_pools(&survey, &mut ledger);
+    }
+    Ok(ledger.finish(&survey))
 }
 
-struct Auditor<'a> {
-    policy: &'a Policy,
-    snapshot: &'a Snapshot,
-    pools: Vec<Arc<Pool>>,
-    pools_by_node: BTreeMap<&'a str, BTreeSet<PoolId>>,
-    audit: Audit,
-    reach: BTreeMap<(&'a str, PoolId), Reach>,
-    unlabelled: BTreeSet<&'a str>,
-}
-
-/// What has been found about one workload.
-#[derive(Default)]
-struct Tally {
-    findings: Vec<Finding>,
-    changes: BTreeMap<PoolId, (String, String)>,
-    applied: BTreeSet<PoolId>,
-}
-
-impl<'a> Auditor<'a> {
-    fn workload(&mut self, name: &'a ObjectName, pods: &[&StoredPod]) {
-        let (mut tally, namespace) = (Tally::default(), Namespace::Named(&name.namespace));
-        let template = self.snapshot.workloads.get(name);
-        if let Some(workload) = template {
-            let (pod, controller) = (workload.template.to_object(), workload.kind.controller());
-            let request =
-                Request::new(Question::Audit, Subject::Template(&pod, &controller), namespace, Origin::Stated);
-            let request = Request { location: FieldPath::of(workload.kind.pod_path()), ..request };
-            let outcome = engine::evaluate(self.policy, &request, self.snapshot);
-            self.note_next_pod(name, outcome, controller, pod.metadata.labels, &mut tally);
-        }
-        let mut predicted = HashSet::new();
-        for pod in pods {
-            let mut object = pod.to_object();
-            if template.is_none() && predicted.insert((pod.shape.identity(), &pod.daemon_node)) {
-                let request = Request::new(Question::Predict, Subject::Pod(&object), namespace, Origin::Stored);
-                let outcome = engine::evaluate(self.policy, &request, self.snapshot);
-                self.note_next_pod(
-                    name,
-                    outcome,
-                    Controller::of_pod(&object),
-                    object.metadata.labels.clone(),
-                    &mut tally,
-                );
-            }
-            object.spec.node_name.clone_from(&pod.node);
-            let request = Request::new(Question::Running, Subject::Pod(&object), namespace, Origin::Stored);
-            let findings = engine::evaluate(self.policy, &request, self.snapshot).findings;
-            for id in self.pools_by_node.get(pod.node.as_str()).into_iter().flatten() {
-                let reach = self.reach.entry((&name.namespace, id.clone())).or_default();
-                reach.pods += 1;
-                let intrudes =
-                    |finding: &Finding| finding.hinges_on_namespace && finding.pools.iter().any(|pool| pool.id == *id);
-                reach.pods_not_allowed += usize::from(findings.iter().any(intrudes));
-            }
-            self.audit.pod_count += 1;
-            tally.findings.extend(findings);
-        }
-        self.record(name, tally);
+/// Only who would be refused, which is all that `init` needs.
+pub(crate) fn denials(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
+    let survey = Survey::new(policy, snapshot)?;
+    let mut ledger = Ledger::new(policy);
+    for judged in Workloads::judge_all(&survey, &mut ledger).judged {
+        ledger.add_findings(&judged.name, judged.findings);
     }
+    judge_claims(&survey, &mut ledger);
+    Ok(ledger.audit)
+}
 
-    fn note_next_pod(
-        &mut self,
-        name: &'a ObjectName,
-        outcome: Outcome,
-        controller: Controller,
-        labels: Labels,
-        tally: &mut Tally,
-    ) {
-        for own in outcome.applied() {
-            tally.applied.insert(own.pool.id.clone());
-            tally
-                .changes
-                .extend(own.describe_added().map(|added| (own.pool.id.clone(), (own.pool.name.clone(), added))));
+fn modes(survey: &Survey<'_>, namespaces: BTreeSet<&str>) -> BTreeMap<&'static str, Vec<String>> {
+    let mut by_mode = BTreeMap::<_, Vec<_>>::new();
+    for name in namespaces.into_iter().filter(|name| !survey.policy.ignores(name)) {
+        let request = Request::new(Question::Weigh, Subject::Tolerations(&[]), Namespace::Named(name), Origin::Stated);
+        let mode = survey.evaluate(&Request { modes: Modes::Configured, ..request }).mode;
+        by_mode.entry(mode.as_str()).or_default().push(name.to_owned());
+    }
+    by_mode
+}
+
+fn judge_claims(survey: &Survey<'_>, ledger: &mut Ledger) {
+    let snapshot = survey.snapshot;
+    for ((namespace, name), stored) in
+        snapshot.device_claims.iter().filter(|((namespace, _), _)| snapshot.is_judged(namespace))
+    {
+        // A claim that was made for a pod only repeats its template.
+        let is_copy = matches!(name, ClaimName::Claim(_))
+            && stored.claim.metadata.controller().is_some_and(|owner| owner.kind == "Pod");
+        if is_copy && snapshot.has_read(Kind::DeviceClaimTemplates) {
+            continue;
         }
-        if outcome.missing.iter().any(|missing| matches!(missing, Missing::NamespaceLabels(_))) {
-            self.unlabelled.insert(&name.namespace);
-        }
+        let object = ObjectName::new(name.kind(), namespace, name.name());
+        let outcome = ledger.judge(survey, &object, Subject::Claim(&stored.claim), Namespace::Named(namespace));
         let rules: BTreeSet<_> =
             outcome.findings.iter().filter(|finding| finding.denies()).map(|finding| finding.rule).collect();
         if !rules.is_empty() {
-            self.audit.denied.push(Denied { object: name.clone(), controller, labels, rules });
-        }
-        tally.findings.extend(outcome.findings);
-    }
-
-    fn record(&mut self, name: &'a ObjectName, Tally { findings, changes, applied }: Tally) {
-        self.report(name, engine::distinct(findings));
-        applied.into_iter().for_each(|id| self.reach.entry((&name.namespace, id)).or_default().workloads += 1);
-        if !changes.is_empty() {
-            let (pools, changes) = changes.into_values().unzip();
-            self.audit.injections.push(Injected { object: name.clone(), pools, changes });
+            ledger.audit.denied.push(Denied { object, controller: Controller::Nothing, labels: Arc::default(), rules });
         }
     }
+}
 
-    fn report(&mut self, name: &ObjectName, findings: Vec<Finding>) {
-        self.audit.report.objects += 1;
+fn judge_nodes_and_pools(survey: &Survey<'_>, ledger: &mut Ledger) {
+    let nodes = survey.snapshot.nodes.iter().map(|(name, whole)| ("Node", name, Subject::Node(&whole.node)));
+    let node_pools = survey.snapshot.node_pools.iter().map(|(name, pool)| ("NodePool", name, Subject::NodePool(pool)));
+    let pools =
+        survey.membership.pools.iter().map(|members| ("Pool", &members.pool.name, Subject::Pool(&members.pool)));
+    for (kind, name, subject) in nodes.chain(node_pools).chain(pools) {
+        ledger.judge(survey, &ObjectName::new(kind, "", name), subject, Namespace::None);
+    }
+}
+
+impl Ledger {
+    fn new(policy: &Policy) -> Self {
+        let now = SystemTime::now();
+        let exemptions = policy.exemptions.iter().map(|exemption| ExemptionUse::new(exemption, now)).collect();
+        Self { audit: Audit { exemptions, ..Audit::default() }, ..Self::default() }
+    }
+
+    fn judge(
+        &mut self,
+        survey: &Survey<'_>,
+        name: &ObjectName,
+        subject: Subject<'_>,
+        namespace: Namespace<'_>,
+    ) -> Outcome {
+        let outcome = survey.evaluate(&Request::new(Question::Audit, subject, namespace, Origin::Stored));
+        self.note_outcome(name, &outcome);
+        self.add_findings(name, outcome.findings.iter().cloned());
+        self.audit.report.objects += usize::from(!matches!(subject, Subject::Pool(_)));
+        outcome
+    }
+
+    /// Keeps all of an outcome but its findings.
+    fn note_outcome(&mut self, name: &ObjectName, outcome: &Outcome) {
+        self.missing.extend(outcome.missing.iter().cloned());
+        for exempted in &outcome.exempted {
+            let hidden = Hidden { object: name.clone(), rule: exempted.finding.rule.id() };
+            self.audit.exemptions[exempted.exemption].hides.insert(hidden);
+        }
+    }
+
+    fn add_findings(&mut self, name: &ObjectName, findings: impl IntoIterator<Item = Finding>) {
         self.audit.report.findings.extend(findings.into_iter().map(|finding| Record::new(finding, name.clone(), None)));
     }
 
-    fn nodes_and_pools(&mut self) {
-        let (policy, snapshot) = (self.policy, self.snapshot);
-        if snapshot.only_namespace.is_some() {
-            return;
-        }
-        let judge = |subject| {
-            let request = Request::new(Question::Audit, subject, Namespace::None, Origin::Stored);
-            engine::evaluate(policy, &request, snapshot).findings
-        };
-        for node in snapshot.nodes.values() {
-            self.report(&ObjectName::new("Node", "", &node.name), judge(Subject::Node(node)));
-        }
-        for maker in snapshot.node_pools.values() {
-            self.report(&ObjectName::new("NodePool", "", &maker.name), judge(Subject::NodePool(maker)));
-        }
-        for pool in &self.pools {
-            let name = ObjectName::new("Pool", "", &pool.name);
-            let findings = judge(Subject::Pool(pool)).into_iter();
-            self.audit.report.findings.extend(findings.map(|finding| Record::new(finding, name.clone(), None)));
-        }
+    fn reach(&mut self, namespace: &str, pool: usize) -> &mut Reach {
+        self.reach.entry((namespace.to_owned(), pool)).or_default()
     }
 
-    fn finish(self) -> Audit {
-        let Self { policy, snapshot, pools, pools_by_node, mut audit, reach, unlabelled } = self;
-        audit.node_count = snapshot.nodes.len();
-        for pool in &pools {
-            let nodes = pools_by_node.values().filter(|own| own.contains(&pool.id)).count();
-            audit.pools.push(PoolSummary { name: pool.name.clone(), reserved: pool.is_reserved(), nodes, pods: 0 });
-        }
-        for ((namespace, id), reach) in reach {
-            let Ok(at) = pools.binary_search_by(|pool| pool.id.cmp(&id)) else { continue };
-            audit.pools[at].pods += reach.pods;
-            audit.reach.push(Reach { namespace: namespace.to_owned(), pool: pools[at].name.clone(), ..reach });
-        }
-        let report = &mut audit.report;
-        report.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        report
-            .notes
-            .extend(snapshot.scope_note().map(|note| format!("{note}, and nodes were not compared with the policy")));
-        report.notes.extend(parked::release_note(policy, snapshot, |name| snapshot.nodes.get(name)));
-        if !unlabelled.is_empty() {
-            let message = format!(
-                "the policy selects namespaces by label, but the Namespace objects are missing for {}: {}",
-                counted(unlabelled.len(), "namespace"),
-                listed(unlabelled.iter().map(|name| quoted(name)))
-            );
-            report.errors.push(SourceError::new("incomplete", message));
-        }
+    /// Records why the audit cannot be clean.
+    fn fail(&mut self, message: impl std::fmt::Display) {
+        self.audit.report.errors.push(SourceError::new("incomplete", message));
+    }
+
+    fn finish(mut self, survey: &Survey<'_>) -> Audit {
+        let snapshot = survey.snapshot;
+        self.report_missing(snapshot);
         if snapshot.is_saved && snapshot.pods.is_empty() {
-            if snapshot.workloads.is_empty() && report.findings.is_empty() {
-                report.errors.push(SourceError::new("incomplete", Error::Incomplete("pods or workloads")));
+            if snapshot.workloads.is_empty() && self.audit.report.findings.is_empty() {
+                self.fail(Error::Incomplete("pods or workloads"));
             } else {
-                report.notes.push("the input has no Pods, so nothing is said about what runs where".to_owned());
+                self.audit
+                    .report
+                    .notes
+                    .push("the input has no Pods, so nothing is said about what runs where".to_owned());
             }
         }
+        let Self { mut audit, reach, .. } = self;
+        audit.node_count = snapshot.nodes.len();
+        for ((namespace, position), reach) in reach {
+            let pool = &mut audit.pools[position];
+            pool.pods += reach.pods;
+            pool.has_users |= !reach.is_only_agents();
+            audit.reach.push(Reach { namespace, pool: pool.name.clone(), ..reach });
+        }
+        let Report { findings, notes, .. } = &mut audit.report;
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        notes.extend(snapshot.scope_note().map(|note| format!("{note}, and nodes were not compared with the policy")));
+        notes.extend(snapshot.rights_note());
+        notes.extend(survey.release_note(|_| true));
+        notes.extend(modes_note(survey.policy, &audit.modes));
         audit
     }
+
+    fn report_missing(&mut self, snapshot: &Snapshot) {
+        let (mut namespaces, mut classes, mut claims) = (Vec::new(), Vec::new(), Vec::new());
+        for missing in &self.missing {
+            match missing {
+                Missing::NamespaceLabels(name) => namespaces.push(quoted(name)),
+                Missing::RuntimeClass(name) if !snapshot.has_read(Kind::RuntimeClasses) => classes.push(quoted(name)),
+                Missing::Claim { name, .. } if !snapshot.has_read(Kind::of_claim(name)) => {
+                    claims.push(missing.to_string())
+                }
+                _ => {}
+            }
+        }
+        if !namespaces.is_empty() {
+            let (count, names) = (counted(namespaces.len(), "namespace"), listed(namespaces));
+            self.fail(format!(
+                "the policy selects namespaces by label, but the Namespace objects are missing for {count}: {names}"
+            ));
+        }
+        if !claims.is_empty() {
+            self.fail(format!(
+                "the policy selects pods by device class, and these could not be read: {}",
+                listed(claims)
+            ));
+        }
+        if !classes.is_empty() {
+            let why = snapshot.why_unread(Kind::RuntimeClasses);
+            self.audit
+                .report
+                .notes
+                .push(format!("{why}, so what {} adds is known only from stored pods", listed(classes)));
+        }
+        if !snapshot.is_saved && !snapshot.has_read(Kind::NodePools) && snapshot.only_namespace.is_none() {
+            self.fail(format!("{}, so they were not compared with the policy", snapshot.why_unread(Kind::NodePools)));
+        }
+    }
+}
+
+/// For a policy that is rolled out in stages.
+fn modes_note(policy: &Policy, modes: &BTreeMap<&str, Vec<String>>) -> Option<String> {
+    let templates = policy.families.iter().map(|family| &family.template);
+    let softened =
+        policy.pools.iter().chain(templates).filter(|pool| policy.mode_of(pool, Mode::Enforce) != Mode::Enforce);
+    let softened: Vec<_> =
+        softened.map(|pool| format!("{} for the pool {}", pool.mode.as_str(), quoted(&pool.name))).collect();
+    if policy.modes.is_empty() && softened.is_empty() {
+        return None;
+    }
+    let today = modes.iter().map(|(mode, namespaces)| format!("{mode} in {}", listed(namespaces))).chain(softened);
+    Some(format!("everything was judged as in enforce. The policy has {}", today.collect::<Vec<_>>().join("; ")))
 }

@@ -8,7 +8,7 @@ use crate::policy::Severity;
 use crate::report;
 use crate::snapshot::Scope;
 
-/// Show what the policy would deny or change in a cluster, and where nodes and policy disagree
+/// Show what the policy would deny, change or strand in a cluster, and where nodes and policy disagree
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -35,13 +35,7 @@ enum Format {
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     let policy = load_policy_for_cluster(policy_file)?;
-    let scope = Scope {
-        kinds: Scope::ALL_KINDS,
-        needs_namespace_labels: policy.reads_namespace_labels,
-        needs_node_pools: args.cluster.namespace.is_none(),
-        ..Scope::default()
-    };
-    let audit = audit(&policy, &args.cluster.read(scope)?)?;
+    let audit = audit(&policy, &args.cluster.read(Scope::Workloads)?)?;
     output::print(|out| match args.format {
         Format::Text => report::audit::write(out, &audit, output::terminal()),
         Format::Json => report::json::write_with(out, &audit.report, &audit),

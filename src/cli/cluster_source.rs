@@ -39,11 +39,11 @@ pub(super) enum Format {
 impl ClusterSource {
     /// Reads what `scope` asks for, in the chosen namespace or in all.
     pub fn read(&self, scope: Scope<'_>) -> anyhow::Result<Snapshot> {
-        self.read_with(scope, false).map(|(snapshot, _)| snapshot)
+        self.read_with_namespace(scope).map(|(snapshot, _)| snapshot)
     }
 
-    /// With `is_for_one_object`, the namespace defaults to the context's as it does in kubectl. Returns the one used.
-    pub fn read_with(&self, scope: Scope<'_>, is_for_one_object: bool) -> anyhow::Result<(Snapshot, Option<String>)> {
+    /// For one object, the namespace defaults to the context's as it does in kubectl. Returns the one used.
+    pub fn read_with_namespace(&self, scope: Scope<'_>) -> anyhow::Result<(Snapshot, Option<String>)> {
         // It draws only on a terminal.
         let spinner = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} read {human_pos} objects")?)
@@ -62,14 +62,11 @@ impl ClusterSource {
                 crate::cluster::Purpose::Command,
             )
             .await?;
-            let namespace =
-                self.namespace.clone().or_else(|| is_for_one_object.then(|| client.default_namespace().to_owned()));
-            // A manifest may name any namespace.
-            let scope = Scope {
-                namespace: namespace.as_deref().filter(|_| !is_for_one_object || scope.object.is_some()),
-                ..scope
+            let namespace = match (&self.namespace, scope) {
+                (None, Scope::Object(..) | Scope::Manifest) => Some(client.default_namespace().to_owned()),
+                (chosen, _) => chosen.clone(),
             };
-            let snapshot = snapshot::read_cluster(&Reader(client), &scope, &progress).await?;
+            let snapshot = snapshot::read_cluster(&Reader(client), scope, namespace.as_deref(), &progress).await?;
             Ok((snapshot, namespace))
         })
     }

@@ -41,20 +41,14 @@ pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exi
     let policy = load_policy_for_cluster(policy_file)?;
     let manifest = args.filename.as_deref().map(|path| Input::named(path).read()).transpose()?;
     let object = args.object.as_ref().map(|(kind, name)| (*kind, name.as_str()));
-    let scope = Scope {
-        object,
-        needs_namespace_labels: policy.reads_namespace_labels,
-        needs_node_pools: true,
-        ..Scope::default()
-    };
-    let (snapshot, namespace) = args.cluster.read_with(scope, true)?;
+    let scope = object.map_or(Scope::Manifest, |(kind, name)| Scope::Object(kind, name));
+    let (snapshot, namespace) = args.cluster.read_with_namespace(scope)?;
     let mut targets = manifest
         .map(|source| Target::written(&source, namespace.as_deref().unwrap_or("default")))
         .transpose()?
         .unwrap_or_default();
     targets.extend(object.map(|(kind, name)| Target::stored(&snapshot, kind, namespace.as_deref(), name)).transpose()?);
-    let explanations =
-        targets.into_iter().map(|target| explain(&policy, &snapshot, target)).collect::<Result<Vec<_>, _>>()?;
+    let explanations = explain(&policy, &snapshot, &targets)?;
     output::print(|out| {
         explanations.iter().enumerate().try_for_each(|(index, explanation)| match args.format {
             Format::Text => out

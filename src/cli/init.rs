@@ -22,8 +22,7 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let draft =
-        init(&args.cluster.read(Scope { kinds: Scope::ALL_KINDS, needs_node_pools: true, ..Scope::default() })?)?;
+    let draft = init(&args.cluster.read(Scope::Workloads)?)?;
     match args.format {
         Format::Yaml => output::print(|out| out.write_all(draft.text.as_bytes()))?,
         Format::Json => crate::yaml::documents(&draft.text)

@@ -78,13 +78,23 @@ impl Reader {
         .await
     }
 
-    /// The `group/version` that the cluster prefers for a group, if it serves it. Anyone may ask this,
+    /// The most preferred `group/version` in which the cluster serves a resource, if any does. Anyone may ask this,
     /// whereas listing an absent kind is refused like a forbidden one.
-    pub async fn preferred_version(&self, group: &str) -> Result<Option<String>, Error> {
-        let described =
-            self.fetch_if_present(format!("/apis/{group}"), "ask the API server which groups it serves").await?;
-        let described = described.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
-        Ok(described.and_then(|group| Some(group["preferredVersion"]["groupVersion"].as_str()?.to_owned())))
+    pub async fn version_serving(&self, group: &str, resource: &str) -> Result<Option<String>, Error> {
+        let describe = async |path: &str| -> Result<serde_json::Value, Error> {
+            let text =
+                self.fetch_if_present(format!("/apis/{path}"), "ask the API server which kinds it serves").await?;
+            Ok(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
+        };
+        let described = describe(group).await?;
+        let versions = described["versions"].as_array().into_iter().flatten();
+        for version in versions.filter_map(|version| version["groupVersion"].as_str()) {
+            if describe(version).await?["resources"].as_array().into_iter().flatten().any(|own| own["name"] == resource)
+            {
+                return Ok(Some(version.to_owned()));
+            }
+        }
+        Ok(None)
     }
 
     /// Hands over each page's objects as JSON. If the list expires midway, some may come twice.

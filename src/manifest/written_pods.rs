@@ -2,13 +2,15 @@
 
 use std::ops::ControlFlow;
 
+use serde::de::DeserializeOwned;
+
 use super::{Destination, Manifest, Piece, PodForm, Surroundings, read};
 use crate::field_path::FieldPath;
 use crate::model::{Controller, Pod};
-use crate::yaml::{Error, Source, SourceError};
+use crate::yaml::{Element, Error, Source, SourceError};
 
 /// A pod or a pod template, and the object that holds it.
-pub struct WrittenPod {
+pub struct WrittenPod<T> {
     pub kind: String,
     pub name: String,
     /// That of the pod, if the file tells.
@@ -18,10 +20,12 @@ pub struct WrittenPod {
     /// From the object to the pod.
     pub path: FieldPath,
     pub pod: Pod,
+    /// The pod's spec once more, for a caller that needs other fields of it.
+    pub spec_as: T,
 }
 
 /// Fails at the first pod that the API server would not read as it is meant.
-pub fn written_pods(source: &Source) -> Result<Vec<WrittenPod>, SourceError> {
+pub fn written_pods<T: DeserializeOwned + Default + Send>(source: &Source) -> Result<Vec<WrittenPod<T>>, SourceError> {
     let visit = |piece: &Piece| {
         let mut pods = Vec::new();
         let outcome = piece.documents()?.try_for_each(|root| {
@@ -37,13 +41,21 @@ pub fn written_pods(source: &Source) -> Result<Vec<WrittenPod>, SourceError> {
     Ok(pieces.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
-fn add_pods(piece: &Piece, manifest: &Manifest<'_, '_>, pods: &mut Vec<WrittenPod>) -> Result<(), Error> {
+fn add_pods<T: DeserializeOwned + Default>(
+    piece: &Piece,
+    manifest: &Manifest<'_, '_>,
+    pods: &mut Vec<WrittenPod<T>>,
+) -> Result<(), Error> {
     for subject in Surroundings::none(&piece.source.text).in_object(manifest, &Destination::default())?.pods {
         if let Some(flaw) = subject.flaws.first() {
             let path = subject.site.path_from_object(&flaw.path);
             return Err(Error::at(&flaw.span, format!("{path} {} {}", flaw.problem, flaw.fix)));
         }
         if subject.form != PodForm::Tolerations {
+            let pod =
+                subject.site.path.steps().iter().try_fold(&subject.site.root, |element, step| element.child(step));
+            let spec_as =
+                pod.and_then(|pod| pod.get("spec")).map(Element::decode_object).transpose()?.unwrap_or_default();
             pods.push(WrittenPod {
                 kind: manifest.kind.to_owned(),
                 name: manifest.name().to_owned(),
@@ -52,6 +64,7 @@ fn add_pods(piece: &Piece, manifest: &Manifest<'_, '_>, pods: &mut Vec<WrittenPo
                 controller: subject.controller,
                 path: subject.site.path_from_object(&subject.site.path),
                 pod: subject.pod,
+                spec_as,
             });
         }
     }

@@ -22,7 +22,7 @@ pub use claim::{Claim, ClaimName, DeviceRequest};
 pub use constraint::{NodeConstraints, can_all_hold};
 pub use metadata::{Annotations, INJECTED_ANNOTATION, Metadata, Owner, POOLS_ANNOTATION};
 pub use node::Node;
-pub use pod::{Pod, PodSpec, Resource};
+pub use pod::{Pod, PodClaim, PodSpec, Resource};
 pub use requirement::{LabelSelector, Labels, Operator, Requirement};
 pub use selector_syntax::parse_selector;
 pub use taint::{Effect, Taint, TaintSpelling};

@@ -49,10 +49,12 @@ const SOMETIMES_SET: [&str; 17] = [
     "kubernetes.azure.com/fips_enabled",
 ];
 
-/// Karpenter reads the old names of these labels as the new ones.
+/// Karpenter reads the old names of these labels, and those that disks use, as the usual ones.
 fn current_name(key: &str) -> &str {
     match key {
-        "failure-domain.beta.kubernetes.io/zone" => "topology.kubernetes.io/zone",
+        "failure-domain.beta.kubernetes.io/zone"
+        | "topology.ebs.csi.aws.com/zone"
+        | "topology.disk.csi.azure.com/zone" => "topology.kubernetes.io/zone",
         "failure-domain.beta.kubernetes.io/region" => "topology.kubernetes.io/region",
         "beta.kubernetes.io/instance-type" => "node.kubernetes.io/instance-type",
         "beta.kubernetes.io/arch" => "kubernetes.io/arch",

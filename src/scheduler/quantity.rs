@@ -40,24 +40,30 @@ impl Quantity {
         self.thousandths as f64 / 1000.0
     }
 
-    /// How many of `each` fit in this amount.
-    pub fn holds(self, each: Self) -> Option<usize> {
-        self.thousandths.max(0).checked_div(each.thousandths).map(|count| count.try_into().unwrap_or(usize::MAX))
+    /// Like [`Self::display`], but never rounded up, so that it can be given as a request that fits.
+    pub fn display_at_most(self, resource: &str) -> String {
+        match self.thousandths / (1000 << 20) {
+            mebibytes @ 1.. if is_bytes(resource) => format!("{mebibytes}Mi"),
+            _ => self.display(""),
+        }
     }
 
     /// As people write this resource: `1500m` of CPU, `1.5Gi` of memory, `2` GPUs.
     pub fn display(self, resource: &str) -> String {
-        let is_bytes = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
         let scale = |index: usize| 1024_f64.powi(index as i32 + 1);
         let suffix = (0..BINARY_SUFFIXES.len()).rfind(|index| self.approximate().abs() >= scale(*index));
         match suffix {
-            Some(index) if is_bytes => {
+            Some(index) if is_bytes(resource) => {
                 format!("{}{}", (self.approximate() / scale(index) * 100.0).round() / 100.0, BINARY_SUFFIXES[index])
             }
             _ if self.thousandths % 1000 == 0 => (self.thousandths / 1000).to_string(),
             _ => format!("{}m", self.thousandths),
         }
     }
+}
+
+fn is_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
 }
 
 /// The powers of ten and of 1024 that a suffix stands for.

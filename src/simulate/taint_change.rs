@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use crate::model::{Effect, Node, Requirement, Taint, TaintSpelling};
-use crate::snapshot::{Error, Snapshot};
-use crate::text::{listed, nearest, quoted};
+use crate::model::{Effect, Taint, TaintSpelling};
+use crate::scheduler::nodes::{NodeId, NodeIndex, WholeNode};
+use crate::snapshot::Error;
+use crate::text::{listed, printable, quoted};
 
 /// One argument of `kubectl taint`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,57 +40,52 @@ impl Change {
     }
 }
 
-/// Which nodes to change.
-pub enum Nodes {
-    Named(Vec<String>),
-    Selected(Vec<Requirement>),
+/// The arguments of `kubectl taint`, but for the nodes.
+pub struct TaintCommand {
+    pub changes: Vec<Change>,
+    pub overwrite: bool,
 }
 
-/// The chosen nodes as they would be afterwards.
-pub(crate) fn changed_nodes<'a>(
-    snapshot: &'a Snapshot,
-    nodes: &Nodes,
-    changes: &[Change],
-) -> Result<BTreeMap<&'a str, Node>, Error> {
-    let missing = |name: &String| {
-        let hint = nearest(name, snapshot.nodes.keys().map(String::as_str))
-            .map(|(near, _)| format!(" Did you mean {}?", quoted(near)));
-        Error::Other(format!("there is no node {}.{}", quoted(name), hint.unwrap_or_default()))
-    };
-    let chosen: Vec<&Node> = match nodes {
-        Nodes::Named(names) => {
-            names.iter().map(|name| snapshot.nodes.get(name).ok_or_else(|| missing(name))).collect::<Result<_, _>>()?
-        }
-        Nodes::Selected(selector) => snapshot
-            .nodes
-            .values()
-            .filter(|node| selector.iter().all(|requirement| requirement.matches(&node.labels)))
-            .collect(),
-    };
-    if chosen.is_empty() {
-        return Err(Error::Other(
-            "the selector matches no node. See their labels with: kubectl get nodes --show-labels".to_owned(),
-        ));
+impl TaintCommand {
+    pub(super) fn added(&self) -> impl Iterator<Item = &Taint> {
+        self.changes.iter().filter_map(|change| if let Change::Add(taint) = change { Some(taint) } else { None })
     }
-    for change in changes {
-        if let Change::Remove(key, _) = change
-            && !chosen.iter().flat_map(|node| &node.taints).any(|taint| change.displaces(taint))
-        {
-            let present: BTreeSet<_> = chosen.iter().flat_map(|node| &node.taints).map(Taint::to_string).collect();
-            return Err(Error::Other(format!(
-                "there is no such taint {} to remove. Present: {}",
-                quoted(key),
-                if present.is_empty() { "none".to_owned() } else { listed(present) }
-            )));
-        }
-    }
-    let change = |node: &Node| {
-        let kept = node.taints.iter().filter(|taint| !changes.iter().any(|change| change.displaces(taint)));
-        Node { taints: kept.chain(added(changes)).cloned().collect(), ..node.clone() }
-    };
-    Ok(chosen.into_iter().map(|node| (node.name.as_str(), change(node))).collect())
-}
 
-pub(crate) fn added(changes: &[Change]) -> impl Iterator<Item = &Taint> {
-    changes.iter().filter_map(|change| if let Change::Add(taint) = change { Some(taint) } else { None })
+    /// The chosen nodes as they would be afterwards.
+    pub(super) fn apply(
+        &self,
+        nodes: &NodeIndex<'_>,
+        chosen: &BTreeSet<NodeId>,
+    ) -> Result<BTreeMap<NodeId, WholeNode>, Error> {
+        let present: BTreeSet<_> = chosen.iter().flat_map(|id| &nodes.all[*id].node.taints).collect();
+        for change in &self.changes {
+            if let Change::Remove(key, _) = change
+                && !present.iter().any(|taint| change.displaces(taint))
+            {
+                let present = if present.is_empty() { "none".to_owned() } else { listed(present) };
+                return Err(Error::Other(format!(
+                    "there is no such taint {} to remove. Present: {present}",
+                    quoted(key)
+                )));
+            }
+        }
+        let change = |id: &NodeId| {
+            let mut whole = nodes.all[*id].clone();
+            whole.node.taints.retain(|taint| !self.changes.iter().any(|change| change.displaces(taint)));
+            whole.node.taints.extend(self.added().cloned());
+            (*id, whole)
+        };
+        Ok(chosen.iter().map(change).collect())
+    }
+
+    /// Says so if kubectl would refuse the command for want of `--overwrite`.
+    pub(super) fn overwrite_note(&self, nodes: &NodeIndex<'_>, chosen: &BTreeSet<NodeId>) -> Option<String> {
+        let additions: Vec<_> = self.changes.iter().filter(|change| matches!(change, Change::Add(_))).collect();
+        let clashes = |id: &&NodeId| {
+            nodes.all[**id].node.taints.iter().any(|taint| additions.iter().any(|new| new.displaces(taint)))
+        };
+        let names = listed(chosen.iter().filter(clashes).map(|id| printable(nodes.name(*id))));
+        (!self.overwrite && !names.is_empty())
+            .then(|| format!("a taint with this key and effect is already on {names}, so kubectl needs --overwrite, as was assumed here"))
+    }
 }

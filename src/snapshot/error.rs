@@ -15,4 +15,5 @@ pub enum Error {
     Other(String),
 }
 
-const SAVE_COMMAND: &str = "kubectl get nodes,ns,pods,deploy,rs,sts,ds,jobs,cronjobs,rc,pdb -A -o json";
+const SAVE_COMMAND: &str =
+    "kubectl get nodes,ns,pods,deploy,rs,sts,ds,jobs,cronjobs,rc,pdb,pvc,pv,limits,runtimeclasses -A -o json";

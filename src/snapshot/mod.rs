@@ -1,263 +1,178 @@
-//! A cluster in memory. Replicas share their spec and labels, so 150,000 pods fit in a few hundred MiB.
+//! A cluster in memory, for the commands that look at one.
+//!
+//! `from_api` and `from_files` decode each object into an `item` and add it to a [`Snapshot`]. Replicas share their spec
+//! and labels, so 150,000 pods fit in a few hundred MiB. `coverage` knows what could not be read.
+//!
+//! A `Survey` then lays a policy over the snapshot. With it, `successors` predicts the pods that would replace the
+//! present ones, `claims` finds the nodes that their volumes and devices tie them to, and `growth` the nodes that can be made.
 
+mod claims;
+mod coverage;
 mod error;
+mod evidence;
 mod from_api;
 mod from_files;
-pub(crate) mod item;
-pub(crate) mod parked;
+mod growth;
+mod item;
+mod membership;
+mod owners;
+mod stored;
+mod successors;
+mod survey;
 
-pub use error::Error;
-pub use from_api::{Scope, read_cluster};
-pub use from_files::read_files;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
-use std::hash::Hash;
-use std::sync::Arc;
-
-use self::item::{Budget, Item};
-use crate::engine::{self, Cluster, Lookup, NodeSearch};
+pub(crate) use self::claims::{ClaimFollower, Followed, Trouble};
+pub(crate) use self::coverage::Kind;
+pub use self::error::Error;
+pub(crate) use self::evidence::without_injection;
+pub use self::from_api::{Scope, read_cluster};
+pub use self::from_files::read_files;
+pub(crate) use self::growth::NewNode;
+use self::item::{Body, Item, PodBody, WorkloadBody};
+use self::membership::Membership;
+pub(crate) use self::owners::Group;
+use self::stored::{DeviceClaim, Shared, VolumeClaim};
+pub(crate) use self::stored::{Key, NamespaceDefaults, Phase, Shape, StoredPod, StoredWorkload};
+pub(crate) use self::successors::{NextPod, Submission, Successors};
+pub(crate) use self::survey::Survey;
+use crate::engine::{self, AdmissionDefaults};
 use crate::findings::ObjectName;
-use crate::model::{
-    Annotations, Labels, Metadata, Node, NodeSelector, Owner, Pod, PodSpec, Requirement, Term, WorkloadKind,
-    stored_namespace_labels,
-};
-use crate::scheduler::karpenter::NodePool;
+use crate::model::{ClaimName, Labels, Metadata, Owner, Pod, PodSpec, stored_namespace_labels};
+use crate::scheduler::admission::{LimitRange, RuntimeClass};
+use crate::scheduler::budgets::Budget;
+use crate::scheduler::demands::Demands;
+use crate::scheduler::devices::Devices;
+use crate::scheduler::filters::attachments::Locality;
+use crate::scheduler::filters::resources::Amounts;
+use crate::scheduler::karpenter::{NODE_POOL_LABEL, NodePool};
+use crate::scheduler::nodes::WholeNode;
 
 #[derive(Default)]
 pub struct Snapshot {
-    pub(crate) nodes: BTreeMap<String, Node>,
+    pub(crate) nodes: BTreeMap<String, WholeNode>,
     pub(crate) node_pools: BTreeMap<String, NodePool>,
     pub(crate) namespaces: BTreeMap<String, Labels>,
-    pub(crate) workloads: BTreeMap<ObjectName, Workload>,
-    /// By namespace and name.
-    pub(crate) pods: BTreeMap<(String, String), StoredPod>,
-    pub(crate) budgets: BTreeMap<(String, String), Budget>,
+    pub(crate) namespace_defaults: BTreeMap<String, NamespaceDefaults>,
+    pub(crate) workloads: BTreeMap<ObjectName, StoredWorkload>,
+    pub(crate) pods: BTreeMap<Key, StoredPod>,
+    pub(crate) budgets: BTreeMap<Key, Budget>,
+    pub(crate) device_claims: BTreeMap<(String, ClaimName), DeviceClaim>,
+    devices: Devices,
+    volume_claims: BTreeMap<Key, VolumeClaim>,
+    volumes: BTreeMap<String, std::sync::Arc<Locality>>,
+    /// By namespace and name, each with the requests that it fills in.
+    limit_ranges: BTreeMap<String, BTreeMap<String, (LimitRange, Amounts)>>,
+    /// Each with its overhead.
+    pub(crate) runtime_classes: BTreeMap<String, (RuntimeClass, Amounts)>,
     /// Read from files, where a missing kind may only mean that it was not saved.
     pub(crate) is_saved: bool,
-    /// The one namespace whose objects are kept.
+    saved_kinds: BTreeSet<Kind>,
+    forbidden: BTreeSet<Kind>,
+    has_karpenter_nodes: bool,
+    /// The one namespace that is reported on. The pods of the others still take up room.
     pub(crate) only_namespace: Option<String>,
-    specs: HashSet<Arc<PodSpec>>,
-    labels: HashSet<Arc<Labels>>,
-}
-
-/// A pod or a template, sharing what it has in common with others.
-#[derive(Clone, Debug)]
-pub(crate) struct Shape {
-    pub spec: Arc<PodSpec>,
-    pub labels: Arc<Labels>,
-}
-
-impl Shape {
-    pub fn to_object(&self) -> Pod {
-        Pod {
-            metadata: Metadata { labels: Labels::clone(&self.labels), ..Metadata::default() },
-            spec: PodSpec::clone(&self.spec),
-        }
-    }
-
-    /// Equal for equal shapes, since they are shared.
-    pub fn identity(&self) -> (*const PodSpec, *const Labels) {
-        (Arc::as_ptr(&self.spec), Arc::as_ptr(&self.labels))
-    }
-}
-
-pub(crate) struct Workload {
-    pub kind: WorkloadKind,
-    pub controller: Option<Owner>,
-    pub template: Shape,
-}
-
-pub(crate) struct StoredPod {
-    /// Without the node, which is the scheduler's or the DaemonSet controller's choice.
-    pub shape: Shape,
-    pub controller: Option<Owner>,
-    /// Empty while the pod is not scheduled.
-    pub node: String,
-    /// The node that the DaemonSet controller made it for.
-    pub daemon_node: Option<String>,
-    /// Whether the webhook has ruled that node out.
-    pub is_parked: bool,
-    pub is_mirror: bool,
-    pub is_terminating: bool,
-    pub has_finished: bool,
-}
-
-impl StoredPod {
-    pub fn is_daemon(&self) -> bool {
-        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
-    }
-
-    pub fn is_active(&self) -> bool {
-        !self.has_finished && !self.is_terminating
-    }
-
-    /// The pod as it was before it was scheduled.
-    pub fn to_object(&self) -> Pod {
-        let mut object = self.shape.to_object();
-        object.metadata.owner_references.extend(self.controller.clone());
-        object.metadata.annotations = Annotations { claims_mirror: self.is_mirror, ..Annotations::default() };
-        if let Some(node) = &self.daemon_node {
-            let mut term = Term { match_expressions: Vec::new(), match_fields: vec![Requirement::on_node(node)] };
-            term.match_fields.extend(self.is_parked.then(|| Requirement::not_on_node(node)));
-            object.spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default().required =
-                Some(NodeSelector { terms: vec![term] });
-        }
-        object
-    }
-}
-
-fn shared<T: Clone + Eq + Hash>(known: &mut HashSet<Arc<T>>, value: &T) -> Arc<T> {
-    known.get(value).cloned().unwrap_or_else(|| {
-        // The clone sheds the spare capacity that decoding leaves.
-        let value = Arc::new(value.clone());
-        known.insert(value.clone());
-        value
-    })
+    admission_defaults: OnceLock<AdmissionDefaults>,
+    specs: Shared<PodSpec>,
+    labels: Shared<Labels>,
+    demands: Shared<Demands>,
+    localities: Shared<Locality>,
 }
 
 impl Snapshot {
-    /// An empty snapshot that keeps the objects of one namespace, or of all.
     fn limited_to(namespace: Option<&str>) -> Self {
         Self { only_namespace: namespace.map(str::to_owned), ..Self::default() }
     }
 
-    pub(crate) fn add(&mut self, item: Item) {
-        match item {
-            Item::Node(node) => _ = self.nodes.insert(node.name.clone(), node),
-            Item::NodePool(pool) => _ = self.node_pools.insert(pool.name.clone(), pool),
-            Item::Namespace(name, labels) => {
-                let labels = stored_namespace_labels(&name, labels);
-                self.namespaces.insert(name, labels);
+    /// Whether the namespace is among those that were asked about.
+    pub(crate) fn is_judged(&self, namespace: &str) -> bool {
+        self.only_namespace.as_ref().is_none_or(|only| only == namespace)
+    }
+
+    fn add(&mut self, Item { mut metadata, body }: Item) {
+        if metadata.namespace.is_empty() {
+            metadata.namespace.push_str("default");
+        }
+        self.saved_kinds.extend(body.kind());
+        let (namespace, name) = (metadata.namespace.clone(), metadata.name.clone());
+        match body {
+            Body::Node(node) => {
+                self.has_karpenter_nodes |= node.node.labels.contains_key(NODE_POOL_LABEL);
+                self.nodes.insert(name, node);
             }
-            Item::Budget(budget) => _ = self.budgets.insert((budget.namespace.clone(), budget.name.clone()), budget),
-            Item::Pod { pod, has_finished } => _ = self.add_pod(*pod, has_finished),
-            Item::Workload(kind, object) => _ = self.add_workload(kind, object),
+            Body::NodePool(pool) => _ = self.node_pools.insert(name, pool),
+            Body::Namespace(defaults) => {
+                self.namespaces.insert(name.clone(), stored_namespace_labels(&name, metadata.labels));
+                if defaults != NamespaceDefaults::default() {
+                    self.namespace_defaults.insert(name, defaults);
+                }
+            }
+            Body::Pod(pod) => {
+                let pod = self.stored_pod(metadata, *pod);
+                self.pods.insert((namespace, name), pod);
+            }
+            Body::Workload(workload) => {
+                let WorkloadBody { kind, template, whole, volume_claim_templates, revision } = *workload;
+                let (template, controller) = (self.shape(&template, &whole.demands), metadata.controller().cloned());
+                let workload = StoredWorkload {
+                    kind,
+                    controller,
+                    template,
+                    claims: whole.claims,
+                    volume_claim_templates,
+                    revision,
+                };
+                self.workloads.insert(ObjectName::new(kind.name(), &namespace, &name), workload);
+            }
+            Body::Budget(mut budget) => {
+                budget.metadata.namespace.clone_from(&namespace);
+                self.budgets.insert((namespace, name), budget);
+            }
+            Body::VolumeClaim(claim) => _ = self.volume_claims.insert((namespace, name), claim),
+            Body::Volume(locality) => _ = self.volumes.insert(name, self.localities.get(&locality)),
+            Body::LimitRange(range, requests) => {
+                _ = self.limit_ranges.entry(namespace).or_default().insert(name, (range, requests))
+            }
+            Body::RuntimeClass(class, overhead) => _ = self.runtime_classes.insert(name, (class, overhead)),
+            Body::DeviceClaim(name, claim) => _ = self.device_claims.insert((namespace, name), *claim),
+            Body::DeviceSlice(slice) => _ = self.devices.slices.insert(name, *slice),
+            Body::DeviceClass(class) => _ = self.devices.classes.insert(name, class),
+            Body::DeviceTaintRule(rule) => _ = self.devices.taint_rules.insert(name, *rule),
         }
     }
 
-    fn kept_namespace(&self, metadata: &Metadata) -> Option<String> {
-        let namespace = if metadata.namespace.is_empty() { "default" } else { &metadata.namespace };
-        self.only_namespace.as_ref().is_none_or(|only| only == namespace).then(|| namespace.to_owned())
+    fn shape(&mut self, pod: &Pod, demands: &Demands) -> Shape {
+        Shape {
+            spec: self.specs.get(&pod.spec),
+            labels: self.labels.get(&pod.metadata.labels),
+            demands: self.demands.get(demands),
+        }
     }
 
-    fn shape(&mut self, pod: &Pod) -> Shape {
-        Shape { spec: shared(&mut self.specs, &pod.spec), labels: shared(&mut self.labels, &pod.metadata.labels) }
-    }
-
-    fn add_workload(&mut self, kind: WorkloadKind, object: Box<crate::model::Workload>) -> Option<()> {
-        let name = ObjectName::new(kind.name(), &self.kept_namespace(&object.metadata)?, &object.metadata.name);
-        let controller = object.metadata.controller().cloned();
-        let template = self.shape(object.template()?);
-        self.workloads.insert(name, Workload { kind, controller, template }).map(drop)
-    }
-
-    fn add_pod(&mut self, mut pod: Pod, has_finished: bool) -> Option<()> {
-        let namespace = self.kept_namespace(&pod.metadata)?;
+    fn stored_pod(&mut self, metadata: Metadata, PodBody { spec, whole, status, created }: PodBody) -> StoredPod {
+        let mut pod = Pod { metadata, spec };
+        let (daemon_node, is_parked) = (engine::daemon_node(&pod).map(str::to_owned), engine::is_parked(&pod));
         let node = std::mem::take(&mut pod.spec.node_name);
-        let daemon_node = engine::daemon_node(&pod).map(str::to_owned);
-        let is_parked = engine::is_parked(&pod);
-        if let Some(affinity) = pod
-            .spec
-            .affinity
-            .as_mut()
-            .and_then(|affinity| affinity.node_affinity.as_mut())
-            .filter(|_| daemon_node.is_some())
-        {
-            affinity.required = None;
+        if let (Some(_), Some(affinity)) = (&daemon_node, &mut pod.spec.affinity) {
+            affinity.node_affinity.get_or_insert_default().required = None;
         }
-        let (shape, controller) = (self.shape(&pod), pod.metadata.controller().cloned());
-        // Owners are found by name, and a large cluster has many pods.
-        let controller = controller.map(|owner| Owner { uid: None, ..owner });
-        let Metadata { name, annotations, deletion_timestamp, .. } = pod.metadata;
-        let pod = StoredPod {
-            shape,
-            controller,
+        StoredPod {
+            shape: self.shape(&pod, &whole.demands),
+            claims: whole.claims,
+            // Owners are found by name, and a large cluster has many pods.
+            controller: pod.metadata.controller().map(|owner| Owner { uid: None, ..owner.clone() }),
+            annotations: pod.metadata.annotations,
             node,
             daemon_node,
             is_parked,
-            is_mirror: annotations.claims_mirror,
-            is_terminating: deletion_timestamp.is_some(),
-            has_finished,
-        };
-        self.pods.insert((namespace, name), pod).map(drop)
-    }
-
-    /// What people deploy: the Deployment behind a ReplicaSet, the CronJob behind a Job, else the controller or the pod itself.
-    pub(crate) fn owner_of(&self, (namespace, name): &(String, String), pod: &StoredPod) -> ObjectName {
-        let Some(controller) = pod.controller.as_ref().filter(|_| !pod.is_mirror) else {
-            return ObjectName::new("Pod", namespace, name);
-        };
-        let owner = owner_name(controller, namespace);
-        match self.workloads.get(&owner) {
-            Some(workload) => workload.parent(namespace).unwrap_or(owner),
-            // A Deployment names its ReplicaSets after itself and the hash of their template.
-            None => {
-                let deployment = pod
-                    .shape
-                    .labels
-                    .get("pod-template-hash")
-                    .and_then(|hash| controller.name.strip_suffix(hash)?.strip_suffix('-'));
-                deployment
-                    .filter(|_| controller.kind == "ReplicaSet")
-                    .map_or(owner, |name| ObjectName::new("Deployment", namespace, name))
-            }
+            is_terminating: pod.metadata.deletion_timestamp.is_some(),
+            created,
+            status,
         }
     }
 
-    /// Fails if a saved view lacks nodes, without which no command can answer.
-    pub(crate) fn require_nodes(&self) -> Result<(), Error> {
-        if self.is_saved && self.nodes.is_empty() && self.node_pools.is_empty() {
-            Err(Error::Incomplete("Nodes"))
-        } else {
-            Ok(())
-        }
+    fn limit_ranges_in(&self, namespace: &str) -> impl Iterator<Item = &(LimitRange, Amounts)> {
+        self.limit_ranges.get(namespace).into_iter().flat_map(BTreeMap::values)
     }
-
-    /// Says so if only one namespace was read.
-    pub(crate) fn scope_note(&self) -> Option<String> {
-        self.only_namespace.as_ref().map(|namespace| {
-            format!("only the namespace {namespace} was read; pods in other namespaces are not covered")
-        })
-    }
-}
-
-impl Cluster for Snapshot {
-    fn namespace_labels(&self, name: &str) -> Lookup<Cow<'_, Labels>> {
-        Lookup::of(self.namespaces.get(name).map(Cow::Borrowed), false)
-    }
-
-    fn node(&self, name: &str) -> Lookup<Cow<'_, Node>> {
-        Lookup::of(self.nodes.get(name).map(Cow::Borrowed), true)
-    }
-
-    fn nodes(&self, search: &NodeSearch<'_>) -> Option<Vec<Cow<'_, Node>>> {
-        Some(self.nodes.values().filter(|node| search.matches(node)).map(Cow::Borrowed).collect())
-    }
-
-    fn node_pools(&self) -> Option<Vec<&NodePool>> {
-        Some(self.node_pools.values().collect())
-    }
-}
-
-impl Workload {
-    /// The Deployment or CronJob that this is a copy of.
-    pub fn parent(&self, namespace: &str) -> Option<ObjectName> {
-        let owner = owner_name(self.controller.as_ref()?, namespace);
-        matches!((self.kind.name(), owner.kind.as_str()), ("ReplicaSet", "Deployment") | ("Job", "CronJob"))
-            .then_some(owner)
-    }
-}
-
-/// Another group's `Job` must not be taken for the built-in Job of the same name.
-fn owner_name(owner: &Owner, namespace: &str) -> ObjectName {
-    let group = WorkloadKind::group_of(&owner.api_version);
-    let is_namesake = !group.is_empty()
-        && WorkloadKind::find(group, &owner.kind).is_none()
-        && WorkloadKind::ALL.iter().any(|known| known.name() == owner.kind);
-    ObjectName::new(
-        &if is_namesake { format!("{}.{group}", owner.kind) } else { owner.kind.clone() },
-        namespace,
-        &owner.name,
-    )
 }

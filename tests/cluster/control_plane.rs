@@ -30,7 +30,7 @@ impl Cluster {
         let mut cluster = Self::api_only(api_flags);
         // No kubelet renews the nodes' leases, so without a long grace period they would all be tainted.
         let manager = "--use-service-account-credentials --node-monitor-grace-period 24h --node-startup-grace-period 24h --service-account-private-key-file pki/dev.key --root-ca-file pki/dev-ca.crt";
-        for (program, flags) in [("kube-controller-manager", manager), ("kube-scheduler", "")] {
+        for (program, flags) in [("kube-controller-manager", manager), ("kube-scheduler", "-v 2")] {
             let flags = format!(
                 "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --kube-api-qps 500 --kube-api-burst 500 {flags}"
             );
@@ -136,7 +136,7 @@ impl Cluster {
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
         let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
-        let scope = if ["Node", "Namespace"].contains(&kind) {
+        let scope = if ["Node", "Namespace", "PersistentVolume"].contains(&kind) {
             String::new()
         } else {
             format!("namespaces/{}/", object["metadata"]["namespace"].as_str().unwrap_or("default"))

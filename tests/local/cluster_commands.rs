@@ -119,7 +119,7 @@ pools:
   - {name: control-plane, taints: ["node-role.kubernetes.io/control-plane:NoSchedule"], nodeSelector: {node-role.kubernetes.io/control-plane: ""}, placement: none}
 knownTaints: [warming]
 exemptions:
-  - {reason: Deployment shop/web predates this policy, namespaces: [shop], kinds: [Deployment], podSelector: {matchLabels: {app: web}}, rules: [wildcard-toleration]}"#,
+  - {reason: Deployment shop/web predates this policy, namespaces: [shop], kinds: [Deployment], podSelector: {matchLabels: {app: web}}, rules: [wildcard-toleration, pool-access]}"#,
     ));
     assert_eq!((yaml(&draft), folder.run("init --from cluster.json -o json").json()), (expected.clone(), expected));
     let report = folder.write("draft.yaml", draft).run("audit -p draft.yaml --from cluster.json -o json").json();
@@ -143,8 +143,7 @@ fn explain_names_the_blocker_the_near_miss_and_the_smallest_fix() {
         .run("explain job/report -p policy.yaml --from cluster.json")
         .ok()
         .says("fits 2 of 7 nodes: spot-1 and spot-2")
-        .says("its workloads list selects")
-        .says("outside this view");
+        .says("its workloads list selects");
     folder
         .pipe(&pod("p", "", "nodeSelector: {capacity: sopt}").to_string(), "explain -f - --from cluster.json")
         .exits(1)
@@ -201,7 +200,6 @@ fn explain_advises_the_label_only_where_it_would_help() {
             workload("DaemonSet", "d", "taintgate.dev/pool: spot", wants_spot),
             "Smallest fix: Add the toleration",
         ),
-        ("policy", pod("p", "taintgate.dev/pool: arm", ""), "Karpenter could make a node for it from \"arm\""),
     ] {
         folder
             .pipe(&object.to_string(), &format!("explain -f - -p {policy}.yaml --from cluster.json"))
@@ -236,7 +234,7 @@ fn simulate_says_who_stays_and_when_a_reserved_pool_is_opened() {
 #[test]
 fn a_narrow_terminal_gets_whole_names_and_a_missing_policy_is_mentioned() {
     Outcome::of(folder().command(BINARY, "audit --from cluster.json").env("COLUMNS", "40"), "")
-        .says("- workload: Deployment shop/web\n  rule: wildcard-toleration\n")
+        .says("- object: Deployment shop/web\n  rule: wildcard-toleration\n")
         .says("no --policy was given");
 }
 

@@ -113,6 +113,7 @@ fn every_command_has_an_example_and_completions() {
         "explain",
         "simulate",
         "simulate taint",
+        "simulate drain",
         "policy",
         "policy validate",
         "policy schema",

@@ -5,6 +5,7 @@ pub mod every_rule;
 pub mod http;
 pub mod objects;
 pub mod random;
+pub mod random_fleet;
 pub mod sample_cluster;
 pub mod server;
 

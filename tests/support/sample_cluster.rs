@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::objects::*;
-use super::yaml;
+use super::{Folder, Outcome, column, policy_text, yaml};
 
 pub const POLICY: &str = r#"
 pools:
@@ -60,4 +60,49 @@ pub fn objects() -> Vec<Value> {
             r#"{apiVersion: v1, kind: Service, metadata: {name: s, annotations: {odd: "}]\\\"items\": [{"}}, spec: {template: text}}"#,
         ),
     ]
+}
+
+/// A StatefulSet, then a pod of it on each of the nodes. An empty name leaves the pod waiting.
+pub fn app(namespace: &str, name: &str, spec: &str, nodes: &[&str]) -> Vec<Value> {
+    let pods = nodes.iter().enumerate().map(|(number, node)| {
+        running(
+            namespace,
+            node,
+            &format!("StatefulSet/{name}"),
+            pod(&format!("{name}-{number}"), &format!("app: {name}"), spec),
+        )
+    });
+    [in_namespace(namespace, workload("StatefulSet", name, "", spec))].into_iter().chain(pods).collect()
+}
+
+/// Saved output and a policy, to run the cluster commands on.
+pub struct Saved(pub Folder);
+
+impl Saved {
+    pub fn new(policy_body: &str, objects: &[Value]) -> Self {
+        let saved = Self(Folder::new()).with_policy(policy_body);
+        saved.0.write("cluster.json", list(objects).to_string());
+        saved
+    }
+
+    pub fn with_policy(self, body: &str) -> Self {
+        self.0.write("policy.yaml", policy_text(body));
+        self
+    }
+
+    pub fn run(&self, command: &str) -> Outcome {
+        self.0.run(&format!("{command} -p policy.yaml --from cluster.json"))
+    }
+
+    pub fn pipe(&self, input: &Value, command: &str) -> Outcome {
+        self.0.pipe(&input.to_string(), &format!("{command} -p policy.yaml --from cluster.json"))
+    }
+
+    /// The audit's findings, each as its severity, its rule and its object's name.
+    pub fn findings(&self) -> Vec<String> {
+        let report = self.run("audit -o json").json();
+        let [severities, rules, names] =
+            ["/severity", "/rule", "/name"].map(|field| column(&report["findings"], field));
+        (0..rules.len()).map(|index| format!("{} {} {}", severities[index], rules[index], names[index])).collect()
+    }
 }

@@ -7,8 +7,9 @@ use crate::engine::case::Case;
 use crate::engine::finding::Tie;
 use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
-use crate::model::{Node, Taint};
+use crate::model::Taint;
 use crate::policy::{Answer, Severity};
+use crate::scheduler::nodes::is_virtual;
 use crate::text::listed;
 
 pub(super) static DEFINITION: Definition = Definition {
@@ -46,9 +47,4 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     let (path, fix) =
         (FieldPath::of(&["spec", "tolerations"]), "Add the tolerations, or exclude those nodes with a selector.");
     vec![Finding::of_pools(Rule::DaemonsetMissesPool, &pools, Tie::Selector, path, problem, fix)]
-}
-
-fn is_virtual(node: &Node) -> bool {
-    let is_fargate = |taint: &Taint| taint.key == "eks.amazonaws.com/compute-type" && taint.value == "fargate";
-    node.taints.iter().any(|taint| is_fargate(taint) || taint.key == "virtual-kubelet.io/provider")
 }

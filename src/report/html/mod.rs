@@ -1,6 +1,7 @@
 //! An audit as one page that needs nothing else.
 
 mod reach;
+mod room;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -40,20 +41,39 @@ pub fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
     writeln!(out, r#"<meta name="viewport" content="width=device-width, initial-scale=1">"#)?;
     writeln!(
         out,
-        "<title>taintgate audit</title>\n<style>{STYLE}</style>\n<main>\n<h1>taintgate audit</h1>\n<p>What this policy would do in enforce mode.</p>"
+        "<title>taintgate audit</title>\n<style>{STYLE}</style>\n<main>\n<h1>taintgate audit</h1>\n<p>{}.</p>",
+        super::audit::verdict(audit)
     )?;
     write_summary(out, audit)?;
-    writeln!(out, "<h2>Which namespaces reach which pools</h2>")?;
-    reach::write(out, audit)?;
     write_findings(out, &audit.report.findings)?;
-    if !audit.injections.is_empty() {
-        writeln!(out, "<h2>Injected at the next restart</h2>\n<table><thead><tr><th>Workload<th>Change<tbody>")?;
-        for injected in &audit.injections {
-            writeln!(out, "<tr><td>{}<td>{}", Escaped(&injected.object), Escaped(injected.changes.join("; ")))?;
-        }
-        writeln!(out, "</table>")?;
+    if !audit.pools.is_empty() {
+        writeln!(out, "<h2>Room in each pool</h2>")?;
+        room::write(out, audit)?;
+        writeln!(out, "<h2>Which namespaces reach which pools</h2>")?;
+        reach::write(out, audit)?;
     }
+    write_table(out, super::audit::AT_RISK, ["Workload", "Why"], super::audit::at_risk_rows(audit))?;
+    write_table(out, super::audit::INJECTED, ["Workloads", "Change"], super::audit::injection_rows(audit))?;
+    write_table(out, "Exemptions", ["Reason", "Ends", "Hides"], super::audit::exemption_rows(audit))?;
     writeln!(out, "</main>\n<script>{SCRIPT}</script>\n</html>")
+}
+
+/// Writes nothing if there are no rows. A newline in a cell starts a new line in it.
+fn write_table<const N: usize>(
+    out: &mut dyn Write,
+    title: &str,
+    header: [&str; N],
+    rows: Vec<[String; N]>,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "<h2>{title}</h2>\n<table><thead><tr><th>{}<tbody>", header.join("<th>"))?;
+    for row in rows {
+        let cells = row.map(|cell| cell.lines().map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("<br>"));
+        writeln!(out, "<tr><td>{}", cells.join("<td>"))?;
+    }
+    writeln!(out, "</table>")
 }
 
 fn write_summary(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
@@ -106,7 +126,7 @@ fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
         )?;
         writeln!(
             out,
-            r#"<td class="{severity}">{severity} <td><code>{rule}</code> <td>{} <td>{} <span class="fix">{}</span>"#,
+            r#"<td class="{severity}">{severity} <td><code>{rule}</code> <td class="name">{} <td>{} <span class="fix">{}</span>"#,
             Escaped(&record.object),
             Escaped(problem),
             Escaped(fix)

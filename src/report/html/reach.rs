@@ -1,4 +1,6 @@
 //! Namespaces on the left, pools on the right, and a line where one uses the other.
+//!
+//! Node agents run on every pool, so their lines would say nothing and hide the rest. They are left out.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -14,11 +16,12 @@ const LEFT: usize = 250;
 const RIGHT: usize = 590;
 
 pub(super) fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
-    let mut lines: Vec<&Reach> = audit.reach.iter().collect();
+    let mut lines: Vec<&Reach> = audit.reach.iter().filter(|reach| !reach.is_only_agents()).collect();
+    let links = lines.len();
     if lines.is_empty() {
         return writeln!(out, "<p>No workload runs on a pool or is sent to one.</p>");
     }
-    lines.sort_by_key(|reach| Reverse((reach.pods_not_allowed, reach.pods)));
+    lines.sort_by_key(|reach| Reverse((reach.pods_not_allowed, reach.pods_besides_agents())));
     lines.truncate(MAX_LINES);
     let pools: Vec<_> = audit.pools.iter().filter(|pool| lines.iter().any(|reach| reach.pool == pool.name)).collect();
     let pool_row = |reach: &Reach| pools.iter().position(|pool| pool.name == reach.pool).unwrap_or(0);
@@ -42,7 +45,7 @@ pub(super) fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
         let (to, middle) = (y(pool_row(reach), pools.len()), LEFT.midpoint(RIGHT));
         let class = if reach.pods_not_allowed > 0 {
             "intrudes"
-        } else if reach.pods > 0 {
+        } else if reach.pods_besides_agents() > 0 {
             "runs"
         } else {
             "sent"
@@ -51,11 +54,11 @@ pub(super) fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
             "{} to {}: {}, {} not allowed, {} sent here",
             reach.namespace,
             reach.pool,
-            counted(reach.pods, "pod"),
+            counted(reach.pods_besides_agents(), "pod"),
             reach.pods_not_allowed,
             counted(reach.workloads, "workload")
         );
-        let width = 2 + reach.pods.max(1).ilog2().min(10);
+        let width = 2 + reach.pods_besides_agents().max(1).ilog2().min(10);
         writeln!(
             out,
             r#"<path class="{class}" stroke-width="{width}" d="M{LEFT} {from}C{middle} {from} {middle} {to} {RIGHT} {to}"><title>{}</title></path>"#,
@@ -90,11 +93,10 @@ pub(super) fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
         out,
         r#"</svg><p class="legend"><span class="runs">pods run there</span><span class="sent">the policy sends pods there</span><span class="intrudes">pods run there and are not allowed</span></p>"#
     )?;
-    if audit.reach.len() > lines.len() {
+    if links > lines.len() {
         writeln!(
             out,
-            "<p>These are the {MAX_LINES} most notable of {} links. <code>--format json</code> has them all.</p>",
-            audit.reach.len()
+            "<p>These are the {MAX_LINES} most notable of {links} links. <code>--format json</code> has them all.</p>"
         )?;
     }
     Ok(())

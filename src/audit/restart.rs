@@ -1,0 +1,347 @@
+//! Restarts every pod on paper, with the policy and without, and finds the workloads that come back short.
+//!
+//! Each restart is tried in many orders (see [`packing`]). A workload that is short in all of them is sure to be; one
+//! that is short in some is a tight fit. The policy is blamed only for what is worse with it than without.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::policy::Pool;
+use crate::scheduler::nodes::NodeId;
+use crate::scheduler::packing::{self, MAX_RUNS, Run};
+use crate::scheduler::{Occupancy, PodId, Scheduler, WholePod};
+use crate::snapshot::{Kind, NewNode, Survey};
+
+/// A position in the audit's list of workloads.
+pub(super) type WorkloadId = usize;
+/// A bit for each run.
+type Runs = u128;
+const _: () = assert!(MAX_RUNS <= Runs::BITS as usize);
+
+/// The pods of the cluster. `before`, `after` and `restarts` have an entry for each one that restarts.
+#[derive(Default)]
+pub(super) struct Plan<'a> {
+    /// Static pods, and those of namespaces that are not judged.
+    pub staying: Vec<WholePod<'a>>,
+    pub before: Vec<WholePod<'a>>,
+    pub after: Vec<WholePod<'a>>,
+    pub restarts: Vec<PodRestart>,
+}
+
+pub(super) struct PodRestart {
+    pub workload: WorkloadId,
+    /// The pool that the policy confines it to.
+    pub pool: Option<Arc<Pool>>,
+    pub comeback: Comeback,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Comeback {
+    Returns,
+    /// The webhook would refuse it, so it takes no room.
+    Denied,
+    /// It stands for a workload that has no pod just now, such as a CronJob. It needs a node that suits it, but no room.
+    Idle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// Not one of its pods fits, even on an empty node.
+    NoNode,
+    /// In no order do all its pods fit.
+    NoRoom,
+    /// In every order some workload of an [`Overflow`] is short, and it may be this one.
+    Overflow,
+    /// Its pods fit in some orders.
+    Tight,
+}
+
+pub(super) struct Shortage {
+    pub workload: WorkloadId,
+    pub cause: Cause,
+    /// Whether it is worse with the policy than without.
+    pub is_policys: bool,
+    pub pool: Option<Arc<Pool>>,
+    pub running: usize,
+    pub placed_at_best: usize,
+    /// What kept one of its pods off the nodes.
+    pub obstacles: String,
+    pub new_node: NewNode,
+}
+
+/// Workloads that compete for some nodes, and never all fit.
+pub(super) struct Overflow {
+    /// Positions in [`Forecast::shortages`].
+    pub rivals: Vec<usize>,
+    pub pool: Option<Arc<Pool>>,
+}
+
+pub(super) struct Forecast {
+    pub shortages: Vec<Shortage>,
+    pub overflows: Vec<Overflow>,
+    /// Where each pod lands in the run that moves the fewest.
+    pub nodes: Vec<Option<NodeId>>,
+    /// For each pod, whether the policy rules out the node that it is on.
+    pub is_displaced: Vec<bool>,
+}
+
+/// How one workload fared over all runs.
+#[derive(Clone, Default)]
+struct Results {
+    running: usize,
+    short_in: Runs,
+    placed_at_best: usize,
+    /// From the first run that left it short: a pod without a node, and why.
+    example: Option<(PodId, String)>,
+}
+
+struct Trials {
+    records: Vec<Results>,
+    all_runs: Runs,
+    first: Vec<Option<NodeId>>,
+}
+
+impl Trials {
+    fn share_short(&self, workload: WorkloadId) -> f64 {
+        f64::from(self.records[workload].short_in.count_ones()) / f64::from(self.all_runs.count_ones())
+    }
+
+    fn is_always_short(&self, workloads: impl IntoIterator<Item = WorkloadId>) -> bool {
+        workloads.into_iter().fold(0, |runs, workload| runs | self.records[workload].short_in) == self.all_runs
+    }
+}
+
+pub(super) struct Forecaster<'r, 'a> {
+    pub survey: &'r Survey<'a>,
+    pub plan: &'r Plan<'a>,
+}
+
+impl Forecaster<'_, '_> {
+    pub fn forecast(&self) -> Forecast {
+        let Plan { staying, before, after, restarts } = self.plan;
+        let with_policy = self.survey.scheduler(staying, after);
+        let admitted: Vec<_> = (0..restarts.len()).filter(|pod| restarts[*pod].comeback == Comeback::Returns).collect();
+        let trials = self.try_orders(&with_policy, &admitted);
+        let is_displaced = |pod: PodId| match (restarts[pod].comeback, after[pod].node) {
+            _ if Arc::ptr_eq(&before[pod].spec, &after[pod].spec) => false,
+            (Comeback::Returns, Some(node)) => !with_policy.eligible(pod).contains(node),
+            (Comeback::Idle, _) => restarts[pod].pool.is_some() && !self.survey.snapshot.has_read(Kind::Pods),
+            _ => false,
+        };
+        let is_displaced = (0..restarts.len()).map(is_displaced).collect();
+        let mut forecast = Forecast { shortages: Vec::new(), overflows: Vec::new(), nodes: Vec::new(), is_displaced };
+        let without = LazyCell::new(|| self.survey.scheduler(staying, before));
+        if trials.records.iter().any(|record| record.short_in != 0) {
+            let present: Vec<_> = (0..restarts.len()).filter(|pod| restarts[*pod].comeback != Comeback::Idle).collect();
+            let baseline = self.try_orders(&without, &present);
+            forecast.shortages = self.shortages(&with_policy, &trials, &without, &baseline);
+            forecast.overflows = self.overflows(&with_policy, &trials, &baseline, &mut forecast.shortages);
+        }
+        let empty = LazyCell::new(|| with_policy.occupancy());
+        for (pod, restart) in restarts.iter().enumerate().filter(|(_, restart)| restart.comeback == Comeback::Idle) {
+            let could_run =
+                || has_large_enough_node(&without, pod) || self.survey.growth.node_for(&before[pod]) != NewNode::No;
+            if !has_large_enough_node(&with_policy, pod) && could_run() {
+                forecast.shortages.push(Shortage {
+                    workload: restart.workload,
+                    cause: Cause::NoNode,
+                    is_policys: true,
+                    pool: restart.pool.clone(),
+                    running: 0,
+                    placed_at_best: 0,
+                    obstacles: self.obstacles(&with_policy, &empty, pod),
+                    new_node: self.survey.growth.node_for(&after[pod]),
+                });
+            }
+        }
+        forecast.nodes = trials.first;
+        forecast
+    }
+
+    fn try_orders(&self, scheduler: &Scheduler<'_>, pods: &[PodId]) -> Trials {
+        let restarts = &self.plan.restarts;
+        let mut records = vec![Results::default(); restarts.last().map_or(0, |last| last.workload + 1)];
+        for &pod in pods {
+            records[restarts[pod].workload].running += usize::from(scheduler.waiting[pod].node.is_some());
+        }
+        let (start, mut all_runs, mut first) = (scheduler.occupancy(), 0, None);
+        for (number, run) in packing::runs(scheduler, &start, pods).enumerate() {
+            all_runs |= 1 << number;
+            for own in pods.chunk_by(|a, b| restarts[*a].workload == restarts[*b].workload) {
+                let record = &mut records[restarts[own[0]].workload];
+                let placed = own.iter().filter(|pod| run.nodes[**pod].is_some()).count();
+                record.placed_at_best = record.placed_at_best.max(placed);
+                if placed < record.running {
+                    record.short_in |= 1 << number;
+                    if record.example.is_none() {
+                        record.example = self.example(scheduler, &run, own);
+                    }
+                }
+            }
+            first.get_or_insert(run.nodes);
+        }
+        Trials { records, all_runs, first: first.unwrap_or_default() }
+    }
+
+    fn example<'s>(&self, scheduler: &Scheduler<'s>, run: &Run<'s>, pods: &[PodId]) -> Option<(PodId, String)> {
+        let left =
+            pods.iter().copied().filter(|pod| run.nodes[*pod].is_none() && scheduler.waiting[*pod].node.is_some());
+        let pod = left.min_by_key(|pod| has_large_enough_node(scheduler, *pod))?;
+        Some((pod, self.obstacles(scheduler, &run.occupancy, pod)))
+    }
+
+    /// Drawn from the nodes that come nearest to taking the pod.
+    fn obstacles<'s>(&self, scheduler: &Scheduler<'s>, occupancy: &Occupancy<'s>, pod: PodId) -> String {
+        let nodes: Box<dyn Iterator<Item = NodeId>> = match &self.plan.restarts[pod].pool {
+            _ if !scheduler.eligible(pod).is_empty() => Box::new(scheduler.eligible(pod).iter().copied()),
+            Some(pool) => Box::new(
+                self.survey.membership.nodes_of(pool).iter().filter_map(|own| self.survey.nodes.find(&own.node.name)),
+            ),
+            None => Box::new(scheduler.waiting[pod].node.into_iter()),
+        };
+        scheduler.why_not(occupancy, pod, nodes)
+    }
+
+    fn shortages(
+        &self,
+        after: &Scheduler<'_>,
+        trials: &Trials,
+        before: &Scheduler<'_>,
+        baseline: &Trials,
+    ) -> Vec<Shortage> {
+        let (is_moved, is_disturbed) = self.changes(after, before);
+        let mut shortages = Vec::new();
+        for (workload, record) in trials.records.iter().enumerate() {
+            let Some((pod, obstacles)) = record.example.clone() else { continue };
+            let demands = &after.waiting[pod].demands;
+            let cause = if !trials.is_always_short([workload]) {
+                Cause::Tight
+            } else if !has_large_enough_node(after, pod) || (record.placed_at_best == 0 && demands.waits_for_others()) {
+                Cause::NoNode
+            } else {
+                Cause::NoRoom
+            };
+            let is_policys = if baseline.is_always_short([workload]) {
+                record.placed_at_best < baseline.records[workload].placed_at_best && is_moved.contains(&workload)
+            } else {
+                // Runs are random, so only a clear rise counts, and only where the policy could have caused it.
+                let could_be_caused = !demands.affinity.is_empty()
+                    || !demands.anti_affinity.is_empty()
+                    || after.eligible(pod).iter().any(|node| is_disturbed[*node]);
+                is_moved.contains(&workload)
+                    || (could_be_caused
+                        && (cause != Cause::Tight
+                            || trials.share_short(workload) > 2.0 * baseline.share_short(workload)))
+            };
+            shortages.push(Shortage {
+                workload,
+                cause,
+                is_policys,
+                pool: self.plan.restarts[pod].pool.clone(),
+                running: record.running,
+                placed_at_best: record.placed_at_best,
+                obstacles,
+                new_node: self.survey.growth.node_for(&after.waiting[pod]),
+            });
+        }
+        shortages
+    }
+
+    /// The workloads whose choice of nodes the policy changes, and for each node whether one of those can land on it.
+    fn changes(&self, after: &Scheduler<'_>, before: &Scheduler<'_>) -> (HashSet<WorkloadId>, Vec<bool>) {
+        let (mut is_moved, mut is_disturbed) = (HashSet::new(), vec![false; self.survey.nodes.all.len()]);
+        let mut compared = HashMap::new();
+        for (pod, restart) in
+            self.plan.restarts.iter().enumerate().filter(|(_, restart)| restart.comeback == Comeback::Returns)
+        {
+            let (old, new) = (&before.waiting[pod], &after.waiting[pod]);
+            let is_swayed = old.spec.preferences() != new.spec.preferences()
+                || (!new.demands.spread.is_empty() && old.spec.required_terms() != new.spec.required_terms());
+            let (old, new) = (before.eligible(pod), after.eligible(pod));
+            let differs = *compared.entry((old, new, is_swayed)).or_insert_with(|| {
+                let differs = is_swayed || **old != **new;
+                if differs {
+                    new.iter().for_each(|node| is_disturbed[*node] = true);
+                }
+                differs
+            });
+            if differs {
+                is_moved.insert(restart.workload);
+            }
+        }
+        (is_moved, is_disturbed)
+    }
+
+    /// Groups the tight fits that share a node, and finds the groups of which every run leaves some member short.
+    fn overflows(
+        &self,
+        after: &Scheduler<'_>,
+        trials: &Trials,
+        baseline: &Trials,
+        shortages: &mut [Shortage],
+    ) -> Vec<Overflow> {
+        let mut regions = Regions::new(self.survey.nodes.all.len());
+        let mut contested = Vec::new();
+        let mut joined = HashSet::new();
+        for (position, shortage) in shortages.iter().enumerate().filter(|(_, shortage)| shortage.cause == Cause::Tight)
+        {
+            let Some((pod, _)) = trials.records[shortage.workload].example else { continue };
+            let eligible = after.eligible(pod);
+            if joined.insert(eligible) {
+                eligible.windows(2).for_each(|pair| regions.join(pair[0], pair[1]));
+            }
+            contested.extend(eligible.first().map(|node| (position, *node)));
+        }
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (position, node) in contested {
+            groups.entry(regions.root(node)).or_default().push(position);
+        }
+
+        let mut overflows = Vec::new();
+        for rivals in groups.into_values() {
+            let workloads = || rivals.iter().map(|position| shortages[*position].workload);
+            let is_policys = rivals.iter().any(|position| shortages[*position].is_policys);
+            if is_policys && trials.is_always_short(workloads()) && !baseline.is_always_short(workloads()) {
+                let mut pools: Vec<_> =
+                    rivals.iter().filter_map(|position| shortages[*position].pool.clone()).collect();
+                pools.sort_by(|a, b| a.id.cmp(&b.id));
+                let pool =
+                    pools.chunk_by(|a, b| a.id == b.id).max_by_key(|same| same.len()).map(|same| same[0].clone());
+                for position in &rivals {
+                    (shortages[*position].cause, shortages[*position].is_policys) = (Cause::Overflow, true);
+                }
+                overflows.push(Overflow { rivals, pool });
+            }
+        }
+        overflows
+    }
+}
+
+fn has_large_enough_node(scheduler: &Scheduler<'_>, pod: PodId) -> bool {
+    scheduler.eligible(pod).iter().any(|node| scheduler.is_large_enough(pod, *node))
+}
+
+/// Disjoint sets of nodes.
+struct Regions {
+    parents: Vec<NodeId>,
+}
+
+impl Regions {
+    fn new(nodes: usize) -> Self {
+        Self { parents: (0..nodes).collect() }
+    }
+
+    fn root(&mut self, mut node: NodeId) -> NodeId {
+        while self.parents[node] != node {
+            self.parents[node] = self.parents[self.parents[node]];
+            node = self.parents[node];
+        }
+        node
+    }
+
+    fn join(&mut self, one: NodeId, other: NodeId) {
+        let root = self.root(other);
+        self.parents[root] = self.root(one);
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns the forecast of a restart into findings, by way of the engine, so that severities and exemptions apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::restart::{Cause, Forecast, Overflow, Shortage};
+use super::workloads::{Judged, Workloads};
+use super::{AtRisk, Ledger, PoolOverflow};
+use crate::engine::{Finding, Modes, Observation, Question, Request, Rule};
+use crate::field_path::FieldPath;
+use crate::findings::ObjectName;
+use crate::policy::Severity;
+use crate::snapshot::{Kind, NewNode, Survey};
+use crate::text::{counted, listed, quoted};
+
+const MAKE_ROOM: &str = "Add nodes, lower the requests, or send fewer workloads there.";
+const MAKE_NODE: &str = "Add such a node to the pool, change what the workload asks for, or leave it out of the pool.";
+
+pub(super) fn report(survey: &Survey<'_>, workloads: &mut Workloads<'_, '_>, forecast: &Forecast, ledger: &mut Ledger) {
+    for shortage in forecast.shortages.iter().filter(|shortage| shortage.cause != Cause::Overflow) {
+        let judged = &mut workloads.judged[shortage.workload];
+        let can_grow = shortage.new_node != NewNode::No;
+        if shortage.is_policys {
+            let finding = observe(shortage).and_then(|seen| weigh(survey, judged, seen, ledger));
+            add(judged, finding, shortage, ledger);
+        } else if !can_grow {
+            ledger.audit.at_risk.push(at_risk(&judged.name, shortage));
+        }
+    }
+    for overflow in &forecast.overflows {
+        report_overflow(survey, &mut workloads.judged, forecast, overflow, ledger);
+    }
+    report_blindness(survey, workloads, forecast, ledger);
+}
+
+fn place(shortage: &Shortage) -> String {
+    shortage.pool.as_ref().map_or("under this policy".to_owned(), |pool| format!("in the {} pool", quoted(&pool.name)))
+}
+
+/// `None` where a node will simply be made for it.
+fn observe(shortage: &Shortage) -> Option<Observation> {
+    let Shortage { running, placed_at_best, obstacles, .. } = shortage;
+    let (place, pods) = (place(shortage), counted(*running, "pod"));
+    let (rule, mut problem, mut fix) = match (shortage.cause, &shortage.new_node) {
+        (Cause::NoNode, NewNode::From(_)) | (Cause::Tight, NewNode::From(_) | NewNode::Perhaps(_)) => return None,
+        (Cause::NoNode, _) if *running == 0 => {
+            (Rule::NoEligibleNode, format!("Its next pod would fit no node {place} ({obstacles})."), MAKE_NODE)
+        }
+        (Cause::NoNode, _) => {
+            (Rule::NoEligibleNode, format!("It runs today, and would fit no node {place} ({obstacles})."), MAKE_NODE)
+        }
+        (Cause::NoRoom, _) => {
+            let problem =
+                format!("It runs {pods} today, and {place} only {placed_at_best} would find a node ({obstacles}).");
+            (Rule::PoolCapacity, problem, MAKE_ROOM)
+        }
+        (Cause::Tight, _) => {
+            let problem = format!(
+                "It is a tight fit {place}: its pods find nodes in some orders of scheduling and not in others."
+            );
+            (Rule::PoolCapacity, problem, MAKE_ROOM)
+        }
+        (Cause::Overflow, _) => {
+            let problem =
+                format!("It competes for too little room {place}, and may be one of those that are left short.");
+            (Rule::PoolCapacity, problem, MAKE_ROOM)
+        }
+    };
+    match &shortage.new_node {
+        NewNode::From(maker) => {
+            problem += &format!(" Its pods would wait for {maker} to add nodes.");
+            fix = "Check that its limits leave room for them.";
+        }
+        NewNode::Perhaps(maker) => problem += &format!(" Whether {maker} can make a node that suits it is not known."),
+        NewNode::No => {}
+    }
+    Some(Observation {
+        pools: shortage.pool.iter().cloned().collect(),
+        is_certain: shortage.cause != Cause::Tight && shortage.new_node == NewNode::No,
+        ..Observation::new(rule, FieldPath::default(), problem, fix)
+    })
+}
+
+fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &mut Ledger) -> Option<Finding> {
+    seen.is_certain &= !judged.is_dormant;
+    let (submission, observations) = (&judged.next.as_ref()?.submission, [seen]);
+    if survey.policy.ignores(&submission.namespace) {
+        // The policy cannot exempt it, and can still take its room.
+        let reason = observations[0].problem.clone();
+        ledger.audit.at_risk.push(AtRisk { object: judged.name.clone(), certain: observations[0].is_certain, reason });
+        return None;
+    }
+    let mut outcome = survey
+        .evaluate(&Request { observations: &observations, ..submission.request(Question::Weigh, Modes::Enforce) });
+    ledger.note_outcome(&judged.name, &outcome);
+    outcome.findings.pop()
+}
+
+fn add(judged: &mut Judged, finding: Option<Finding>, shortage: &Shortage, ledger: &mut Ledger) {
+    let Some(finding) = finding else { return };
+    if matches!(shortage.cause, Cause::NoNode | Cause::NoRoom) && finding.severity == Severity::Deny {
+        ledger.stranded.insert(judged.name.clone());
+    }
+    judged.findings.push(finding);
+}
+
+fn at_risk(name: &ObjectName, Shortage { cause, obstacles, running, placed_at_best, .. }: &Shortage) -> AtRisk {
+    let reason = match cause {
+        Cause::NoNode => format!("It would fit no node again ({obstacles})."),
+        Cause::NoRoom => {
+            format!("Only {placed_at_best} of its {} would find a node again ({obstacles}).", counted(*running, "pod"))
+        }
+        Cause::Tight | Cause::Overflow => format!("In some orders of scheduling it finds no room ({obstacles})."),
+    };
+    AtRisk { object: name.clone(), certain: matches!(cause, Cause::NoNode | Cause::NoRoom), reason }
+}
+
+/// Which of the rivals loses is the scheduler's choice, so each gets a warning and the pool gets the denial.
+fn report_overflow(
+    survey: &Survey<'_>,
+    judged: &mut [Judged],
+    forecast: &Forecast,
+    overflow: &Overflow,
+    ledger: &mut Ledger,
+) {
+    let rivals = overflow.rivals.iter().map(|position| &forecast.shortages[*position]);
+    let (mut denial, mut names) = (None, Vec::new());
+    for shortage in rivals.clone() {
+        let judged = &mut judged[shortage.workload];
+        let Some(mut finding) = observe(shortage).and_then(|seen| weigh(survey, judged, seen, ledger)) else {
+            continue;
+        };
+        if finding.severity == Severity::Deny && denial.is_none() {
+            denial = Some((finding.clone(), judged.name.clone(), &shortage.obstacles));
+        }
+        finding.severity = Severity::Warn;
+        judged.findings.push(finding);
+        names.push(judged.name.clone());
+    }
+    let Some((mut finding, first, obstacles)) = denial else { return };
+    finding.problem = format!("Each of {} fits alone, but they do not all fit together ({obstacles}).", listed(&names));
+    let subject = overflow.pool.as_ref().map_or(first, |pool| ObjectName::new("Pool", "", &pool.name));
+    ledger.add_findings(&subject, [finding]);
+    ledger
+        .audit
+        .overflows
+        .push(PoolOverflow { pool: overflow.pool.as_ref().map(|pool| pool.name.clone()), workloads: names });
+}
+
+/// Where the policy moves a pod off its node, whatever is unknown about the other nodes could make a clean verdict false.
+fn report_blindness(survey: &Survey<'_>, workloads: &Workloads<'_, '_>, forecast: &Forecast, ledger: &mut Ledger) {
+    let snapshot = survey.snapshot;
+    let (mut moved, mut unread, mut left_out) =
+        (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (pod, restart) in workloads.plan.restarts.iter().enumerate().filter(|(pod, _)| forecast.is_displaced[*pod]) {
+        let (name, blindness) = (&workloads.judged[restart.workload].name, &workloads.blindness[pod]);
+        if ledger.stranded.contains(name) {
+            continue;
+        }
+        let demands = &workloads.plan.after[pod].demands;
+        if demands.competes_for_room() {
+            moved.insert(name);
+        }
+        if let Some(kind) = blindness.unread {
+            unread.entry(kind).or_default().insert(name);
+        } else if demands.selects_namespaces() && !snapshot.has_read(Kind::Namespaces) {
+            unread.entry(Kind::Namespaces).or_default().insert(name);
+        }
+        if let Some(what) = blindness.left_out {
+            left_out.entry(what).or_default().insert(name);
+        }
+    }
+    if let (Some(why), false) = (snapshot.why_room_is_unknown(), moved.is_empty()) {
+        ledger
+            .fail(format!("{why}, so it is not known whether there is room where the policy moves {}", listed(moved)));
+    }
+    for (kind, names) in unread {
+        ledger.fail(format!(
+            "{}, so it is not known whether the policy strands {}",
+            snapshot.why_unread(kind),
+            listed(names)
+        ));
+    }
+    let notes = &mut ledger.audit.report.notes;
+    for (what, names) in left_out {
+        notes.push(format!("the policy moves {}, and the forecast leaves out {what}", listed(names)));
+    }
+    if snapshot.lacks_node_pools() && !forecast.shortages.is_empty() {
+        notes.push(format!(
+            "{}, so nodes that Karpenter could make were not counted",
+            snapshot.why_unread(Kind::NodePools)
+        ));
+    }
+}
