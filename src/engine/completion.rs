@@ -8,8 +8,11 @@ use super::{Finding, Origin, Question, Subject};
 use crate::field_path::{FieldPath, Step};
 use crate::model::names::is_extended_resource;
 use crate::model::{Pod, PodSpec};
-use crate::scheduler::admission::extended_resource_tolerations;
+use crate::scheduler::admission::{RuntimeClass, extended_resource_tolerations};
 use crate::text::quoted;
+
+const CHANGE_THE_CLASS: &str =
+    "Choose another RuntimeClass, or ask an administrator to settle this in the class or the policy.";
 
 pub(super) struct Completed<'a> {
     pub pod: Cow<'a, Pod>,
@@ -79,8 +82,28 @@ impl<'a> Completed<'a> {
         Self { pod, written_tolerations: Some(written.spec.tolerations.len()), may_gain }
     }
 
-    /// Points a finding about a toleration that Kubernetes added at the field that brought it, which the author can change.
+    /// Points a finding about what Kubernetes added at the field that brought it, which the author can change.
     pub fn attribute(&self, inquiry: &Inquiry<'_>, finding: &mut Finding) {
+        self.attribute_selector(inquiry, finding);
+        self.attribute_toleration(inquiry, finding);
+    }
+
+    fn runtime_class<'i>(&self, inquiry: &'i Inquiry<'_>) -> Option<&'i RuntimeClass> {
+        let name = &self.pod.spec.runtime_class_name;
+        if name.is_empty() { None } else { inquiry.runtime_class(name).found() }
+    }
+
+    fn attribute_selector(&self, inquiry: &Inquiry<'_>, finding: &mut Finding) {
+        let selector = FieldPath::of(&["spec", "nodeSelector"]);
+        let Some([Step::Key(key)]) = finding.path.steps().strip_prefix(selector.steps()) else { return };
+        let class = self.runtime_class(inquiry);
+        let Some(value) = class.and_then(|class| class.scheduling.node_selector.get(key.as_ref())) else { return };
+        let name = quoted(&self.pod.spec.runtime_class_name);
+        finding.problem = format!("{name} has Kubernetes add the selector {key}={value}, which {}", finding.problem);
+        (finding.path, finding.fix) = (FieldPath::of(&["spec", "runtimeClassName"]), CHANGE_THE_CLASS.to_owned());
+    }
+
+    fn attribute_toleration(&self, inquiry: &Inquiry<'_>, finding: &mut Finding) {
         let Some(Cause::Toleration(index)) = finding.cause else { return };
         let (spec, steps) = (&self.pod.spec, finding.path.steps());
         let is_at_toleration = steps.get(2) == Some(&Step::Index(index));
@@ -93,13 +116,10 @@ impl<'a> Completed<'a> {
             Some(Step::Key(field)) => format!("That toleration's {field}"),
             _ => "That toleration".to_owned(),
         };
-        let class = &spec.runtime_class_name;
-        let found = if class.is_empty() { None } else { inquiry.runtime_class(class).found() };
-        let (field, source) = if found.is_some_and(|class| class.scheduling.tolerations.contains(toleration)) {
-            finding.fix =
-                "Choose another RuntimeClass, or ask an administrator to settle this in the class or the policy."
-                    .to_owned();
-            ("runtimeClassName", quoted(class))
+        let class = self.runtime_class(inquiry);
+        let (field, source) = if class.is_some_and(|class| class.scheduling.tolerations.contains(toleration)) {
+            finding.fix = CHANGE_THE_CLASS.to_owned();
+            ("runtimeClassName", quoted(&spec.runtime_class_name))
         } else if self.written_tolerations.is_some() && is_extended_resource(&toleration.key) {
             finding.fix = finding.fix.replace("Remove it and the request", "Remove the request");
             ("containers", format!("names the resource {}, which", quoted(&toleration.key)))

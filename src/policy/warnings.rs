@@ -29,6 +29,7 @@ pub fn warnings(policy: &Policy, files: &[Source], now: SystemTime) -> Vec<Sourc
             found.push((pool.position, FieldPath::of(&["pools"]).index(pool.position.index).key("name"), warning));
         }
     }
+    found.sort_by_key(|(position, ..)| (position.file, position.index));
     for exemption in policy.exemptions.iter().filter(|exemption| exemption.has_expired(now)) {
         let path = FieldPath::of(&["exemptions"]).index(exemption.position.index).key("expires");
         let warning =
@@ -77,9 +78,10 @@ fn cancelled(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
         return None;
     }
     let keeps_away = |sent: &Matcher| {
-        // An earlier pool that may take some of them leaves the outcome open.
-        let first = takers.iter().find(|taker| taker.workloads.iter().any(|own| own.may_overlap(sent)))?;
-        (takes(first, sent) && !can_all_hold(&first.requirements, &pool.requirements)).then_some(first)
+        let overlapping = takers.iter().filter(|taker| taker.workloads.iter().any(|own| own.may_overlap(sent)));
+        // An earlier pool that may take some of them to the preferred nodes leaves the outcome open.
+        let mut elsewhere = overlapping.take_while(|taker| !can_all_hold(&taker.requirements, &pool.requirements));
+        elsewhere.find(|taker| takes(taker, sent))
     };
     let required = pool.workloads.iter().find_map(keeps_away)?;
     Some(format!(

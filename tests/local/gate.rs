@@ -48,6 +48,16 @@ impl Admitted {
         self
     }
 
+    /// For example `gpu; deny pool-access; warn unknown-taint-key`, or `clean`.
+    pub fn summary(&self) -> String {
+        let (denied, warned) = self.rules();
+        let mut parts = vec![self.pools().to_owned()];
+        parts.extend(denied.iter().map(|rule| format!("deny {rule}")));
+        parts.extend(warned.iter().map(|rule| format!("warn {rule}")));
+        parts.retain(|part| !part.is_empty());
+        if parts.is_empty() { "clean".to_owned() } else { parts.join("; ") }
+    }
+
     pub fn pools(&self) -> &str {
         self.object["metadata"]["annotations"]["taintgate.dev/pools"].as_str().unwrap_or_default()
     }
@@ -65,6 +75,16 @@ impl Gate {
     /// In a cluster that has these objects.
     pub fn knowing(policy: &str, objects: KnownObjects) -> Self {
         Self(Admission::with_objects(load(policy).unwrap(), objects))
+    }
+
+    /// In a cluster of these objects.
+    pub fn among(policy_body: &str, objects: &[Value]) -> Self {
+        Self::knowing(&policy_text(policy_body), known(objects))
+    }
+
+    /// Why the webhook gives no verdict.
+    pub fn rejection(&self, phase: Phase, review: &Value) -> String {
+        self.0.review(phase, review.to_string().as_bytes()).now_or_never().unwrap().unwrap_err().to_string()
     }
 
     pub fn ask(&self, phase: Phase, review: &Value) -> Value {
@@ -94,5 +114,52 @@ impl Gate {
 
     pub fn create(&self, object: Value) -> Admitted {
         self.admit(review(&object))
+    }
+}
+
+/// A cluster with these nodes, namespaces, NodePools and RuntimeClasses, and no others.
+pub fn known(objects: &[Value]) -> KnownObjects {
+    let mut known = KnownObjects { has_every_node: true, node_pools: Some(Vec::new()), ..KnownObjects::default() };
+    for object in objects {
+        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
+        match object["kind"].as_str().unwrap() {
+            "Node" => _ = known.nodes.insert(name, decoded(object)),
+            "Namespace" => _ = known.namespaces.insert(name, decoded(&object["metadata"]["labels"])),
+            "NodePool" => known.node_pools.get_or_insert_default().push(decoded(object)),
+            "RuntimeClass" => _ = known.runtime_classes.insert(name, decoded(object)),
+            other => panic!("{other} is no kind that the webhook looks up"),
+        }
+    }
+    known
+}
+
+pub fn decoded<T: serde::de::DeserializeOwned>(object: &Value) -> T {
+    serde_json::from_str(&object.to_string()).unwrap()
+}
+
+/// Requests with the [`Admitted::summary`] that each must have. Their exact words are kept in a snapshot.
+#[derive(Default)]
+pub struct Transcript {
+    words: String,
+    surprises: Vec<String>,
+}
+
+impl Transcript {
+    pub fn expect(&mut self, expected: &str, title: &str, admitted: Admitted) -> Value {
+        let said = [&admitted.denial, &admitted.warnings].map(|text| text.lines().map(|line| format!("  {line}\n")));
+        let entry = format!("{title}: {}\n{}", admitted.summary(), said.into_iter().flatten().collect::<String>());
+        if admitted.summary() != expected {
+            self.surprises.push(format!("expected {expected} of {entry}"));
+        }
+        self.words += &entry;
+        admitted.object
+    }
+
+    #[track_caller]
+    pub fn finish(self, name: &str) {
+        assert!(self.surprises.is_empty(), "{}", self.surprises.concat());
+        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+            insta::assert_snapshot!(name, self.words);
+        });
     }
 }

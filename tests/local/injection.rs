@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use taintgate::model::{Node, NodeConstraints, Pod, Requirement};
 use taintgate::webhook::Phase;
 
-use crate::gate::{Gate, load};
+use crate::gate::{Gate, decoded, load};
 use crate::support::every_rule::POLICY;
 use crate::support::objects::*;
 use crate::support::random::Random;
@@ -35,10 +35,6 @@ pub fn cases(count: u64) -> impl Iterator<Item = Case> {
     })
 }
 
-fn decoded(object: &Value) -> Pod {
-    serde_json::from_value(object.clone()).unwrap()
-}
-
 /// Whether `after` has all that `before` has, each thing in its old place.
 fn extends(after: &Value, before: &Value) -> bool {
     match before {
@@ -64,7 +60,7 @@ fn a_node_matches_afterwards_exactly_if_it_matched_before_and_is_in_the_pool() {
     let mut matches = 0;
     for Case { policy, pod, requirements, nodes } in cases(600) {
         let admitted = Gate::of(&policy).create(pod.clone());
-        let (before, after) = (decoded(&pod).spec, decoded(&admitted.object).spec);
+        let (before, after) = (decoded::<Pod>(&pod).spec, decoded::<Pod>(&admitted.object).spec);
         for node in &nodes {
             let is_in_pool = requirements.iter().all(|requirement| requirement.matches(&node.labels));
             assert_eq!(after.selects(node), before.selects(node) && is_in_pool, "{policy}{pod}\n{node:?}");

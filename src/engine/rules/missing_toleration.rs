@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use super::{Check, Definition, Rule, the_pools};
-use crate::engine::Finding;
+use crate::engine::{Finding, access};
 use crate::engine::case::{Case, KeyStatus};
 use crate::engine::finding::{Cause, Tie};
 use crate::engine::patch::node_affinity_path;
@@ -50,15 +50,27 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     if pinned.iter().any(takes_it) {
         return Vec::new();
     }
-    pinned.first().map(|pool| finding(case, pool)).into_iter().collect()
+    let Some(pool) = pinned.first() else { return Vec::new() };
+    let mut consequence = "it would never run";
+    // While a taint is being renamed, the pool's nodes have only some of its taints.
+    if pool.taints_blocking(spec).count() < pool.hard_taints().count() {
+        match access::tainted_nodes_open_to(applicant, spec, &pool.requirements) {
+            Some(nodes) if nodes.is_empty() => {}
+            Some(_) => return Vec::new(),
+            // `pool-access` speaks of such nodes.
+            None if applicant.may_use(pool) != Answer::Yes => return Vec::new(),
+            None => consequence = "it could run only on a node that lacks that",
+        }
+    }
+    vec![finding(case, pool, consequence)]
 }
 
-fn finding(case: &Case<'_>, pool: &Arc<Pool>) -> Finding {
+fn finding(case: &Case<'_>, pool: &Arc<Pool>, consequence: &str) -> Finding {
     let (blocking, pools): (Vec<_>, _) = (pool.taints_blocking(&case.pod.spec).collect(), slice::from_ref(pool));
     let by_selector = NodeConstraints::of_selector(&case.pod.spec.node_selector).implies(&pool.requirements);
     let path = if by_selector { FieldPath::of(&["spec", "nodeSelector"]) } else { node_affinity_path() };
     let problem = format!(
-        "pins this pod to {}, but it does not tolerate {}, so it would never run.",
+        "pins this pod to {}, but it does not tolerate {}, so {consequence}.",
         the_pools(pools),
         listed(&blocking)
     );
