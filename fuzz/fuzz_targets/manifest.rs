@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use taintgate::check::{Inputs, Options, check, mutate};
+use taintgate::model::POOLS_ANNOTATION;
 use taintgate::policy::Policy;
 use taintgate::report::{Terminal, github, text};
-use taintgate::model::POOLS_ANNOTATION;
 use taintgate::yaml::{Source, documents};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
@@ -43,6 +43,8 @@ libfuzzer_sys::fuzz_target!(|content: &[u8]| {
     }
     let report = check(&POLICY, inputs(), true);
     let mut printed = Vec::new();
-    text::write(&mut printed, &report, Terminal::default()).and_then(|()| github::write(&mut printed, &report)).unwrap();
+    text::write(&mut printed, &report, Terminal::default())
+        .and_then(|()| github::write(&mut printed, &report))
+        .unwrap();
     assert!(!String::from_utf8(printed).unwrap().contains(|c: char| c.is_control() && c != '\n'));
 });

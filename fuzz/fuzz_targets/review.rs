@@ -10,7 +10,7 @@ use taintgate::yaml::Source;
 static GATES: LazyLock<[Admission; 2]> = LazyLock::new(|| {
     ["enforce", "audit"].map(|mode| {
         let text = format!("{}mode: {mode}\n", include_str!("../policy.yaml"));
-        Admission::new(taintgate::engine::load_policy(&Source::new("policy", text)).unwrap(), None)
+        Admission::new(taintgate::policy_files::load(&[Source::new("policy", text)]).unwrap(), None)
     })
 });
 

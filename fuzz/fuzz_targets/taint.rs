@@ -1,9 +1,9 @@
 //! Taints and selectors as people type them, and the spelling comparison.
 #![no_main]
 
-use taintgate::simulate::Change;
-use taintgate::policy::spelling::Dictionary;
 use taintgate::model::parse_selector;
+use taintgate::policy::spelling::Dictionary;
+use taintgate::simulate::Change;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(Change::Add(taint)) = text.parse() {

@@ -165,3 +165,22 @@ fn imports_run_only_down_the_documented_layers() {
         }
     }
 }
+
+#[test]
+fn the_engine_and_the_policy_touch_nothing_outside() {
+    let outside =
+        ["std::fs", "std::io", "std::env", "std::net", "tokio", "kube::", "clap", "crate::manifest", "crate::cluster"];
+    let mut files = 0;
+    for (module, also) in
+        [("engine", "crate::yaml"), ("policy", "Source::open"), ("scheduler", "crate::yaml"), ("model", "crate::yaml")]
+    {
+        for entry in walkdir::WalkDir::new(project(&format!("src/{module}"))) {
+            let Ok(text) = std::fs::read_to_string(entry.as_ref().unwrap().path()) else { continue };
+            let code = text.split("#[cfg(test)]").next().unwrap();
+            let leaks: Vec<_> = outside.iter().chain([&also]).filter(|name| code.contains(**name)).collect();
+            assert!(leaks.is_empty(), "{} uses {leaks:?}", entry.unwrap().path().display());
+            files += 1;
+        }
+    }
+    assert!(files > 50, "only {files} files were read");
+}

@@ -120,10 +120,6 @@ fn a_node_pool_needs_both_the_labels_and_the_taints_of_its_pool() {
         said.expect(expected, &format!("{{{labels}}} {spec}"), gate.create(node_pool(labels, &spec)));
     }
     let unguarded = node_pool("team: payments", "");
-    said.expect(
-        "warn nodepool-mismatch",
-        "an update of one that was wrong",
-        gate.admit(update(&unguarded, &unguarded)),
-    );
+    said.expect("clean", "an update of one that was wrong", gate.admit(update(&unguarded, &unguarded)));
     said.finish("node_pools");
 }

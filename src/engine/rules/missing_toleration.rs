@@ -4,10 +4,10 @@ use std::slice;
 use std::sync::Arc;
 
 use super::{Check, Definition, Rule, the_pools};
-use crate::engine::{Finding, access};
 use crate::engine::case::{Case, KeyStatus};
 use crate::engine::finding::{Cause, Tie};
 use crate::engine::patch::node_affinity_path;
+use crate::engine::{Finding, access};
 use crate::field_path::FieldPath;
 use crate::model::NodeConstraints;
 use crate::policy::{Answer, POOL_LABEL, Pool, PoolTaint, Severity};
