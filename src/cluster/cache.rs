@@ -4,7 +4,6 @@
 //! if it does not answer either.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use kube::api::ObjectMeta;
 use kube::core::ClusterResourceScope;
@@ -43,9 +42,8 @@ impl Cache {
         self.namespaces.read().is_current && self.nodes.read().is_current
     }
 
-    /// Its labels, and whether a read has confirmed them since the watch last changed them.
-    pub fn namespace(&self, name: &str) -> Option<(Labels, bool)> {
-        self.namespaces.read().current(name).map(|entry| (entry.labels(), entry.is_confirmed.load(Ordering::Relaxed)))
+    pub fn namespace(&self, name: &str) -> Option<Labels> {
+        self.namespaces.read().current(name).map(Entry::labels)
     }
 
     pub fn node(&self, name: &str) -> Option<Node> {
@@ -63,16 +61,8 @@ impl Cache {
 
     pub async fn read_namespace(&self, name: &str) -> Result<Option<Labels>, Error> {
         let read = self.live.get::<Slim<false>>("v1", "namespaces", None, name).await;
-        let namespaces = self.namespaces.read();
-        let Some(entry) = namespaces.last_seen(name) else {
-            return Ok(read?.map(|found| found.metadata.labels.unwrap_or_default()));
-        };
-        let labels = read.map_or_else(
-            |_| Some(entry.labels()),
-            |found| found.map(|found| found.metadata.labels.unwrap_or_default()),
-        );
-        entry.is_confirmed.store(labels == Some(entry.labels()), Ordering::Relaxed);
-        Ok(labels)
+        read.map(|found| found.map(|found| found.metadata.labels.unwrap_or_default()))
+            .or_else(|error| self.namespaces.read().last_seen(name).map(|entry| Some(entry.labels())).ok_or(error))
     }
 
     pub async fn read_node(&self, name: &str) -> Result<Option<Node>, Error> {
@@ -85,13 +75,12 @@ impl Cache {
 struct Entry {
     labels: Box<str>,
     taints: Box<[Taint]>,
-    is_confirmed: AtomicBool,
 }
 
 impl Entry {
     fn pack<const IS_NODE: bool>(Slim { metadata, taints }: Slim<IS_NODE>) -> Self {
         let labels: String = metadata.labels.iter().flatten().flat_map(|(key, value)| [key, "=", value, ","]).collect();
-        Self { labels: labels.into(), taints: taints.into(), is_confirmed: AtomicBool::new(false) }
+        Self { labels: labels.into(), taints: taints.into() }
     }
 
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {

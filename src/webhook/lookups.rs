@@ -11,7 +11,9 @@ use serde::de::DeserializeOwned;
 
 use super::Rejection;
 use crate::cluster::{Cache, Error};
-use crate::engine::{self, AdmissionDefaults, Cluster, KnownObjects, Lookup, Missing, NodeSearch, Outcome, Request};
+use crate::engine::{
+    self, AdmissionDefaults, Cluster, KnownObjects, Lookup, Missing, NodeSearch, Outcome, Question, Request,
+};
 use crate::model::{ClaimName, Labels, Node, Resource};
 use crate::policy::Policy;
 use crate::scheduler::admission::{LimitRange, RuntimeClass};
@@ -56,13 +58,29 @@ impl<'a> Lookups<'a> {
         loop {
             let outcome = engine::evaluate(self.policy, request, self);
             let untried = outcome.missing.iter().filter(|missing| !self.attempts.contains_key(missing));
-            let untried: Vec<_> = untried.take(MAX_FETCHES - self.attempts.len()).cloned().collect();
+            let joining = self.joining_namespace(request, &outcome).filter(|it| !outcome.missing.contains(it));
+            let untried: Vec<_> = untried.cloned().chain(joining).take(MAX_FETCHES - self.attempts.len()).collect();
             match self.cache {
                 // Boxed, so that every review does not carry the state of requests that few of them make.
                 Some(cache) if !untried.is_empty() => Box::pin(self.fetch_all(cache, untried)).await,
                 _ => return self.first_failure(&outcome).map_or(Ok(outcome), |why| Err(Rejection::Unavailable(why))),
             }
         }
+    }
+
+    /// Labelling a namespace is the whole of joining a family, and its first pod can be here before the watch has told us.
+    /// So a namespace that lacks a family's label is read afresh before a new pod is placed, or anything is refused.
+    fn joining_namespace(&self, request: &Request<'_>, outcome: &Outcome) -> Option<Missing> {
+        let (cache, name, families) = (self.cache?, request.namespace.name()?, &self.policy.families);
+        let is_placing = request.question == Question::Mutate && request.old.is_none();
+        if families.is_empty() || !(is_placing || outcome.denies()) {
+            return None;
+        }
+        let labels = cache.namespace(name)?;
+        if families.iter().all(|family| family.value_of(&labels).is_some()) {
+            return None;
+        }
+        Some(Missing::NamespaceLabels(name.to_owned())).filter(|wanted| !self.attempts.contains_key(wanted))
     }
 
     fn first_failure(&self, outcome: &Outcome) -> Option<String> {
@@ -148,15 +166,7 @@ async fn list<T: DeserializeOwned>(
 impl Cluster for Lookups<'_> {
     fn namespace_labels(&self, name: &str) -> Lookup<Cow<'_, Labels>> {
         let Some(cache) = self.cache else { return self.fixed.namespace_labels(name) };
-        // Labelling a namespace is the whole of onboarding, and its first pod can be here before the watch has told us.
-        let may_be_joining = |labels: &Labels| {
-            let families = &self.policy.families;
-            !families.is_empty() && families.iter().all(|family| family.value_of(labels).is_none())
-        };
-        let cached = || cache.namespace(name).filter(|(labels, is_confirmed)| *is_confirmed || !may_be_joining(labels));
-        self.fetched
-            .namespace_labels(name)
-            .or_else(|| Lookup::of(cached().map(|(labels, _)| Cow::Owned(labels)), false))
+        self.fetched.namespace_labels(name).or_else(|| Lookup::of(cache.namespace(name).map(Cow::Owned), false))
     }
 
     fn node(&self, name: &str) -> Lookup<Cow<'_, Node>> {
