@@ -1,10 +1,12 @@
 //! The device classes that each ResourceClaim and ResourceClaimTemplate requests, and nothing else of them.
 //!
 //! Nothing is read until a verdict needs a claim, which takes a policy with `deviceClasses`. From then on both kinds are
-//! watched, at whichever version of their API the cluster prefers.
+//! watched, at whichever version of their API the cluster prefers, until a policy without that matcher takes over.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Resource};
@@ -18,7 +20,7 @@ use crate::model::{Claim, ClaimName};
 
 pub struct Claims {
     live: LiveReader,
-    watched: OnceCell<Watched>,
+    watched: ArcSwap<OnceCell<Watched>>,
 }
 
 struct Watched {
@@ -29,7 +31,14 @@ struct Watched {
 
 impl Claims {
     pub(super) fn new(live: LiveReader) -> Self {
-        Self { live, watched: OnceCell::new() }
+        Self { live, watched: ArcSwap::default() }
+    }
+
+    /// Ends the watches and frees their copies. The next read starts them again.
+    pub fn forget(&self) {
+        if self.watched.load().initialized() {
+            self.watched.store(Arc::default());
+        }
     }
 
     /// Whether the cluster has these kinds.
@@ -38,14 +47,16 @@ impl Claims {
     }
 
     pub fn cached(&self, namespace: &str, name: &ClaimName) -> Option<Vec<String>> {
-        let watched = self.watched.get()?;
+        let cell = self.watched.load();
+        let watched = cell.get()?;
         let store = if let ClaimName::Claim(_) = name { &watched.claims } else { &watched.templates };
         store.read().current(&format!("{namespace}/{}", name.name())).cloned()
     }
 
     /// Asks the API server. A claim is often made a moment before its pod.
     pub async fn read(&self, namespace: &str, name: &ClaimName) -> Result<Option<Vec<String>>, Error> {
-        let watched = self.watched.get_or_try_init(|| self.watch()).await?;
+        let cell = self.watched.load_full();
+        let watched = cell.get_or_try_init(|| self.watch()).await?;
         let resource = if let ClaimName::Claim(_) = name { "resourceclaims" } else { "resourceclaimtemplates" };
         let claim: Option<Claim> = self.live.get(&watched.api_version, resource, Some(namespace), name.name()).await?;
         Ok(claim.as_ref().map(Claim::device_classes))

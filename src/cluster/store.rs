@@ -7,13 +7,18 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
+use tokio::task::AbortHandle;
 
 use super::watch::watch;
 
 /// A node can be 20 KB of status, and a page is held whole.
 const PAGE_SIZE: u32 = 200;
 
-pub(super) struct Store<E>(Arc<RwLock<Contents<E>>>);
+/// Dropping it ends its watch.
+pub(super) struct Store<E> {
+    contents: Arc<RwLock<Contents<E>>>,
+    watch: AbortHandle,
+}
 
 pub(super) struct Contents<E> {
     /// By `name` or `namespace/name`, each with the list that last had it.
@@ -36,12 +41,18 @@ impl<E: Send + Sync + 'static> Store<E> {
         let contents = Arc::new(RwLock::new(contents));
         let writer = contents.clone();
         let report = move |event| writer.write().unwrap_or_else(PoisonError::into_inner).apply(event, cut_down);
-        tokio::spawn(watch(api, watcher::Config::default().page_size(PAGE_SIZE), what, report));
-        Self(contents)
+        let task = tokio::spawn(watch(api, watcher::Config::default().page_size(PAGE_SIZE), what, report));
+        Self { contents, watch: task.abort_handle() }
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Contents<E>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.contents.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<E> Drop for Store<E> {
+    fn drop(&mut self) {
+        self.watch.abort();
     }
 }
 

@@ -65,6 +65,7 @@ pub(super) async fn follow(
             Some(Seen::NotYet) | None => {}
         }
         awaited.take_if(|(hash, _)| Ok(&*hash) == last_read.as_ref());
+        forget_unused_claims(&reloader.app);
         sleep(POLL_INTERVAL).await;
     }
 }
@@ -175,5 +176,14 @@ async fn warn_of_missing_kinds(app: &App) {
         tracing::warn!(
             "the policy uses deviceClasses, but this cluster does not serve resource.k8s.io, so they match no pod. Resource claims are on by default from Kubernetes 1.34"
         );
+    }
+}
+
+/// Runs at every poll, since a review that began under the last policy can start the watches again.
+fn forget_unused_claims(app: &App) {
+    if let Some(cache) = &app.admission.cache
+        && !app.admission.policy().reads_device_classes
+    {
+        cache.claims.forget();
     }
 }
