@@ -1,7 +1,9 @@
 # The policy, as text (--set-file policy=policy.yaml) or as a map. Without one,
-# the default policy runs in audit mode.
+# the default policy runs in audit mode. `taintgate policy bundle` makes one file
+# of a policy folder.
 policy: ""
-# enforce, warn or audit. Overrides the policy's mode.
+# enforce, warn or audit. Overrides every mode in the policy: `mode`, `modes` and
+# each pool's own. Empty: those apply.
 mode: ""
 
 image:

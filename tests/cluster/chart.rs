@@ -42,7 +42,8 @@ fn renders_the_same_twice_and_refuses_bad_values() {
 fn a_static_registration_is_what_the_binary_prints() {
     let folder = Folder::new();
     taintgate::tls::DevelopmentPair::ensure(folder.root()).unwrap();
-    for mode in ["enforce", "audit"] {
+    let staged = |mode| format!("audit\nmodes: [{{mode: warn, namespaces: [a]}}, {{mode: {mode}, namespaces: [b]}}]");
+    for mode in ["enforce".to_owned(), "audit".to_owned(), staged("enforce"), staged("audit")] {
         folder.write("p.yaml", policy_text(&format!("mode: {mode}\nignoreNamespaces: [zeta, alpha]")));
         let rendered = template(&folder, "--set-file policy=p.yaml,registration.caBundle=dev-ca.crt --set registration.static=true,certificates.existingSecret=tls").ok().stdout;
         let printed = folder

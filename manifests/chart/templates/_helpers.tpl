@@ -33,8 +33,15 @@ namespace: {{ .Release.Namespace | quote }}
 {{- .Values.mode | default (ternary "audit" "" (empty .Values.policy)) -}}
 {{- end -}}
 
+{{/* The strictest mode that any namespace has. */}}
 {{- define "taintgate.mode" -}}
-{{- include "taintgate.modeOverride" . | default (include "taintgate.policy" . | fromYaml).mode | default "enforce" -}}
+{{- $policy := include "taintgate.policy" . | fromYaml -}}
+{{- $modes := list ($policy.mode | default "enforce") -}}
+{{- range $policy.modes -}}
+{{- $modes = append $modes .mode -}}
+{{- end -}}
+{{- $strictest := ternary "enforce" (ternary "warn" "audit" (has "warn" $modes)) (has "enforce" $modes) -}}
+{{- include "taintgate.modeOverride" . | default $strictest -}}
 {{- end -}}
 
 {{/* The Secret to mount. Empty when taintgate manages its own. */}}
