@@ -6,7 +6,7 @@ use super::inquiry::Inquiry;
 use super::rules::{self, Check, NodeTaint};
 use super::update::OldFindings;
 use super::verdict::{self, Verdict};
-use super::{Finding, Origin, Outcome, Question, Subject};
+use super::{Finding, Origin, Outcome, Question, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::model::Taint;
 use crate::policy::Severity;
@@ -53,7 +53,7 @@ fn check(inquiry: &Inquiry<'_>, subject: Subject<'_>) -> Vec<Finding> {
         }
     }
     let (policy, is_audit) = (inquiry.policy, inquiry.request.question == Question::Audit);
-    rules::run(|check, found| match (check, subject) {
+    rules::run(Rule::ALL.iter().copied(), |check, found| match (check, subject) {
         (Check::Taint(check), _) => found.extend(taints.iter().filter_map(|taint| check(policy, taint))),
         (Check::Node(check), Subject::Node(node)) if is_audit => found.extend(check(policy, node)),
         (Check::NodePool(check), Subject::NodePool(pool)) => found.extend(check(policy, pool)),

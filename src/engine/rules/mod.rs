@@ -14,7 +14,7 @@ use super::inquiry::Inquiry;
 use super::request::Question;
 use crate::field_path::FieldPath;
 use crate::model::{Node, Taint};
-use crate::policy::{Policy, Pool, PoolTaint, Severity};
+use crate::policy::{Answer, Policy, Pool, PoolTaint, Severity};
 use crate::scheduler::karpenter::NodePool;
 use crate::text::{listed, quoted};
 
@@ -146,10 +146,13 @@ pub(super) struct NodeTaint<'a> {
     pub cause: Cause,
 }
 
-/// Offers every check of every rule, in order.
-pub(super) fn run(mut apply: impl FnMut(&Check, &mut Vec<Finding>)) -> Vec<Finding> {
+/// Offers every check of these rules, in order.
+pub(super) fn run(
+    rules: impl IntoIterator<Item = Rule>,
+    mut apply: impl FnMut(&Check, &mut Vec<Finding>),
+) -> Vec<Finding> {
     let mut found = Vec::new();
-    Rule::ALL.iter().flat_map(|rule| rule.definition().checks).for_each(|check| apply(check, &mut found));
+    rules.into_iter().flat_map(|rule| rule.definition().checks).for_each(|check| apply(check, &mut found));
     found
 }
 
@@ -157,7 +160,10 @@ pub(super) fn check_pod(case: &Case<'_>) -> Vec<Finding> {
     let form = case.applicant.form;
     let (is_whole, is_claim) = (matches!(form, Form::Pod | Form::Template), form == Form::DeviceTolerations);
     let is_audit = case.applicant.inquiry.request.question == Question::Audit;
-    run(|check, found| {
+    // A node agent tolerates every pool, and the rules that it is spared would walk them all for nothing.
+    let is_node_agent = case.applicant.is_node_agent() == Answer::Yes;
+    let rules = Rule::ALL.iter().copied().filter(|rule| !(is_node_agent && rule.spares_node_agents()));
+    run(rules, |check, found| {
         let on_each = |check: &fn(&Case<'_>, &Written<'_>) -> Option<Finding>| -> Vec<_> {
             case.written.iter().filter_map(|written| check(case, written)).collect()
         };
