@@ -20,10 +20,13 @@ pub(super) struct Demonstration {
 impl Demonstration {
     /// An injection if the policy has a pool to show, and otherwise a denial.
     pub fn of(policy: &Policy) -> Self {
+        let why_not = if policy.pools.is_empty() && policy.families.is_empty() {
+            "There is no pool to inject; give --policy FILE for that"
+        } else {
+            "What this policy injects depends on who asks"
+        };
         policy.pools.iter().find_map(|pool| Self::injection(policy, pool)).unwrap_or_else(|| Self {
-            caption:
-                "There is no pool to inject; give --policy FILE for that. This shows what a wildcard toleration gets"
-                    .to_owned(),
+            caption: format!("{why_not}. This shows what a wildcard toleration gets"),
             path: "validate",
             namespace: "default".to_owned(),
             pod: json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),

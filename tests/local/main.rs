@@ -24,6 +24,7 @@ mod policy;
 mod policy_folder;
 mod prediction;
 mod reader;
+mod recipes;
 mod rules;
 mod serve;
 mod simulate;
