@@ -12,12 +12,14 @@ mod fleet;
 mod inputs;
 mod measure;
 mod strain;
+mod tenants;
 mod webhook;
 
 fn main() {
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); 8] = [
         ("webhook", webhook::beside_opa),
         ("pools", webhook::many_pools),
+        ("tenants", tenants::run),
         ("reviews", webhook::other_reviews),
         ("files", files::run),
         ("fleet", fleet::run),

@@ -197,12 +197,17 @@ impl Cluster {
             "policy.yaml",
             if policy_body.contains("kind: Policy") { policy_body.to_owned() } else { policy_text(policy_body) },
         );
-        let server = Server::start(&self.folder, "--policy policy.yaml --kubeconfig kubeconfig");
+        self.serve_from("policy.yaml")
+    }
+
+    /// The same for a policy that is already in a file or a folder.
+    pub fn serve_from(&self, policy: &str) -> Server {
+        let server = Server::start(&self.folder, &format!("--policy {policy} --kubeconfig kubeconfig"));
         let registration = self
             .tool(
                 BINARY,
                 &format!(
-                    "policy registration --policy policy.yaml --tls-ca certs/dev-ca.crt --url https://127.0.0.1:{}",
+                    "policy registration --policy {policy} --tls-ca certs/dev-ca.crt --url https://127.0.0.1:{}",
                     server.port
                 ),
                 "",
