@@ -65,8 +65,13 @@ impl Task for Judge {
             match written {
                 Written::Object(copies) => {
                     for Deployed { manifest, namespace, subjects } in copies {
-                        let mut placed = output.judge(reading, subjects);
-                        placed.extend(judge_whole(reading, &manifest, namespace.as_deref()));
+                        let placed = match judge_whole(reading, &manifest, namespace.as_deref()) {
+                            Some(placed) => {
+                                output.has_keys |= subjects.taints.iter().any(|(_, taints)| !taints.is_empty());
+                                placed
+                            }
+                            None => output.judge(reading, subjects),
+                        };
                         found.extend(placed.into_iter().map(|placed| (name_of(&manifest, &placed), placed)));
                     }
                 }
@@ -153,8 +158,8 @@ fn judge_pod(reading: &Reading<'_>, subject: &PodSubject<'_>) -> Vec<Placed> {
     placed
 }
 
-/// NodePools and claims are judged whole. If one cannot be decoded, `inventory` has said so.
-fn judge_whole(reading: &Reading<'_>, object: &Manifest<'_, '_>, namespace: Option<&str>) -> Vec<Placed> {
+/// NodePools and claims are judged whole. `None` for other kinds, and for a patch or a template of a NodePool.
+fn judge_whole(reading: &Reading<'_>, object: &Manifest<'_, '_>, namespace: Option<&str>) -> Option<Vec<Placed>> {
     let root = FieldPath::default();
     let (findings, namespace) = match ClusterObject::decode(object) {
         Ok(Some(ClusterObject::NodePool(pool))) if !reading.is_patch() => {
@@ -164,9 +169,9 @@ fn judge_whole(reading: &Reading<'_>, object: &Manifest<'_, '_>, namespace: Opti
             reading.judge(Subject::Claim(&claim), namespace.map_or(Namespace::Unknown, Namespace::Named), &root),
             namespace,
         ),
-        _ => return Vec::new(),
+        _ => return None,
     };
-    findings.into_iter().map(|finding| place(finding, &Site::of_object(object.element), namespace)).collect()
+    Some(findings.into_iter().map(|finding| place(finding, &Site::of_object(object.element), namespace)).collect())
 }
 
 fn place(mut finding: Finding, site: &Site<'_>, namespace: Option<&str>) -> Placed {

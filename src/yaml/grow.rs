@@ -119,7 +119,9 @@ fn is_extensible(element: &Element<'_>) -> bool {
 
 impl<'a> Grower<'a> {
     fn new(text: &'a str, map: &Element<'_>) -> Self {
-        let line_end = map.span.start + text[map.span.start..].find('\n').unwrap_or(0);
+        // A minified file is all one line.
+        let reach = if map.is_flow { map.span.end } else { text.len() };
+        let line_end = map.span.start + text[map.span.start..reach].find('\n').unwrap_or(0);
         Self {
             text,
             newline: if text[..line_end].ends_with('\r') { "\r\n" } else { "\n" },

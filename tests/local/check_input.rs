@@ -363,5 +363,6 @@ fn objects_among_the_inputs_stand_for_the_cluster() {
         rules("maker.yaml")
     };
     assert_eq!([maker(""), maker("{key: gpu, value: 'true', effect: NoSchedule}")], ["nodepool-mismatch", ""]);
+    assert_eq!(maker("{key: gpu, value: treu, effect: NoSchedule}").split(' ').count(), 1);
     assert_eq!(maker("{key: gpu, value: '${GPU}', effect: NoSchedule}"), "");
 }
