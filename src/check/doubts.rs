@@ -68,7 +68,7 @@ impl Doubts {
                 Unjudged::Placeholder => {
                     format!("did not judge {}, at {at}. Check the rendered output too", counted(places.len(), "placeholder"))
                 }
-                Unjudged::UnreadableString => format!("did not judge the tolerations in the string at {at}: it is not valid YAML"),
+                Unjudged::UnreadableString => format!("did not judge the tolerations in the string at {at}: it could not be read as YAML"),
                 Unjudged::PatchResult => format!(
                     "could not tell the result of the patch at {at}. For the exact verdict: kustomize build {} | taintgate check -",
                     self.unsettled_builds.first().map_or("OVERLAY".to_owned(), |folder| as_argument(folder))

@@ -39,7 +39,11 @@ impl ClusterObject {
             }
             ("node.k8s.io", "RuntimeClass") if has_placeholder_at(&["scheduling"]) => return Ok(None),
             ("node.k8s.io", "RuntimeClass") => object.decode_object().map(Self::RuntimeClass),
-            ("karpenter.sh", "NodePool") if ["taints", "startupTaints"].iter().any(|list| has_placeholder_at(&["spec", "template", "spec", list])) => {
+            ("karpenter.sh", "NodePool")
+                if ["taints", "startupTaints"]
+                    .iter()
+                    .any(|list| has_placeholder_at(&["spec", "template", "spec", list])) =>
+            {
                 return Ok(None);
             }
             ("karpenter.sh", "NodePool") => object.decode_object().map(Self::NodePool),

@@ -190,7 +190,7 @@ fn place(mut finding: Finding, site: &Site<'_>, namespace: Option<&str>) -> Plac
 /// An object goes by its own namespace, even if its pods run in another.
 fn name_of(object: &Manifest<'_, '_>, placed: &Placed) -> ObjectName {
     let namespace = match PodNamespace::of_own_kind(object) {
-        Some(PodNamespace::ClusterScoped) => None,
+        Some(_) if object.is_cluster_scoped() => None,
         Some(_) => object.namespace(),
         None => object.namespace().or(placed.namespace.as_deref()),
     };

@@ -9,7 +9,7 @@ use crate::engine::Question;
 use crate::field_path::FieldPath;
 use crate::findings::Report;
 use crate::manifest::{Manifest, PodForm, PodSubject};
-use crate::policy::{Gap, Policy};
+use crate::policy::{Gap, POOL_LABEL, Policy};
 use crate::text::{printable, quoted};
 use crate::yaml::{self, Edit, Element, Growth, SourceError};
 
@@ -177,12 +177,14 @@ impl Changes {
                 "what to inject depends on this pod's namespace, which is not known. Give it with --namespace",
             ));
         }
-        outcome.applied().next()?;
+        if subject.placeholder != Some(POOL_LABEL) {
+            outcome.applied().next()?;
+        }
         if let Some(field) = subject.placeholder
             && !subject.is_in_patch
         {
             self.errors.push(at(&format!(
-                "this pod belongs to a pool, but there is a placeholder in its {field}, so it cannot be injected into. Render it first"
+                "this pod is meant for a pool, but there is a placeholder in its {field}, so it cannot be injected into. Render it first"
             )));
         } else if subject.form == PodForm::Patch {
             self.notes.push(at("this is only part of a workload, so it was not injected into").to_string());

@@ -159,9 +159,10 @@ impl<'a> Reading<'a> {
             let namespace = destination.namespace_of(manifest.namespace());
             let namespace = self.scanner.options.namespace_of_object(&namespace).name();
             let is_of_cluster = content.cluster_objects.add(&manifest, namespace, usage.is_patch())?;
-            let subjects = self.surroundings.in_object(&manifest, destination)?;
-            content.depends_on_layout |= is_of_cluster || !subjects.is_empty();
-            copies.push(Deployed { namespace: namespace.map(str::to_owned), manifest, subjects });
+            let subjects = self.surroundings.in_object(&manifest, destination);
+            // What is refused here may be a placeholder in a folder that turns out to be Flux's.
+            content.depends_on_layout |= is_of_cluster || !subjects.as_ref().is_ok_and(Subjects::is_empty);
+            copies.push(Deployed { namespace: namespace.map(str::to_owned), manifest, subjects: subjects? });
         }
         Ok(Written::Object(copies))
     }

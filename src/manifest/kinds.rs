@@ -2,8 +2,8 @@
 //! templates and lists of tolerations.
 
 use self::Fact::{
-    ChartEntry, ClusterScoped, NamedConfig, NothingOnNodes, Patch, PodsRunIn, PodsRunInOwnOr, Taints, ValuesByKey,
-    YamlText,
+    ChartEntry, ClusterScoped, ForAnyNamespace, NamedConfig, NothingOnNodes, Patch, PodsRunIn, PodsRunInOwnOr, Taints,
+    ValuesByKey, YamlText,
 };
 
 /// A place is the last keys on the way to a value, joined by dots. Positions in lists do not count.
@@ -13,6 +13,8 @@ pub(super) enum Fact {
     Taints(&'static str),
     /// It has no namespace, and its tolerations are for the pods of any.
     ClusterScoped,
+    /// It has a namespace, but its tolerations are for the pods of any.
+    ForAnyNamespace,
     /// This field, from the object's root, names the namespace of its pods.
     PodsRunIn(&'static str),
     /// The same, but without the field they run in the object's own namespace.
@@ -61,6 +63,9 @@ const FACTS: &[(&str, &str, Fact)] = &[
     ("operator.tigera.io", "Installation", ClusterScoped),
     ("pkg.crossplane.io", ANY, ClusterScoped),
     (ARGO, "ClusterWorkflowTemplate", ClusterScoped),
+    ("opendatahub.io", "AcceleratorProfile", ForAnyNamespace),
+    ("opendatahub.io", "HardwareProfile", ForAnyNamespace),
+    ("org.eclipse.che", "CheCluster", ForAnyNamespace),
     //
     (ARGO, "Application", PodsRunIn("spec.destination.namespace")),
     (ARGO, "ApplicationSet", PodsRunIn("spec.template.spec.destination.namespace")),
@@ -93,6 +98,7 @@ const FACTS: &[(&str, &str, Fact)] = &[
     ("", "ConfigMap", YamlText("data.default-affinity-assistant-pod-template")),
     ("", "ConfigMap", NamedConfig("cluster-monitoring-config", "config.yaml")),
     ("", "ConfigMap", NamedConfig("user-workload-monitoring-config", "config.yaml")),
+    ("", "ConfigMap", NamedConfig("istio-sidecar-injector", "values")),
     ("", "ConfigMap", ValuesByKey("data")),
     ("", "Secret", ValuesByKey("stringData")),
     //

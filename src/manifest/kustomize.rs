@@ -54,10 +54,17 @@ impl Kustomization {
             let path = entry.text().or_else(|| entry.text_at(&["path"]))?;
             Some((resolve(path), entry.get("target").map(Selector::of_target)))
         });
-        let values_files = entries(&["helmCharts"]).flat_map(|chart| {
+        let values_of = |chart: &Element<'_>| -> Vec<_> {
             let files = chart.get("valuesFile").into_iter().chain(chart.items_of("additionalValuesFiles"));
-            files.filter_map(Element::text).map(|path| (resolve(path), namespace(chart)))
-        });
+            files.filter_map(Element::text).map(|path| (resolve(path), namespace(chart))).collect()
+        };
+        let mut values_files: Vec<_> = entries(&["helmCharts"]).flat_map(values_of).collect();
+        // A HelmChartInflationGenerator is the same entry in a file of its own.
+        for generator in
+            paths(&["generators"]).filter(|path| path.is_file()).flat_map(|path| Source::open(&path, MAX_MIB))
+        {
+            values_files.extend(documents(&generator.text).flatten().flat_map(|root| values_of(&root)));
+        }
         let packed_files = entries(&["configMapGenerator", "secretGenerator"]).flat_map(|generator| {
             let name = generator.text_at(&["name"]).unwrap_or_default();
             let files = generator.items_of("files").iter().filter_map(Element::text);
@@ -71,7 +78,7 @@ impl Kustomization {
             bases,
             components: paths(&["components"]).collect(),
             patches: patches.collect(),
-            values_files: values_files.collect(),
+            values_files,
             packed_files: packed_files.collect(),
             has_generators: entries(&["helmCharts", "generators"]).next().is_some(),
         }

@@ -13,7 +13,7 @@ pub enum PodNamespace {
     Unstated,
     /// Decided by something that is not among the inputs.
     Unknown,
-    /// The object has none, and serves the pods of any.
+    /// The object serves the pods of any, as a cluster-scoped one does.
     ClusterScoped,
 }
 
@@ -33,7 +33,7 @@ impl PodNamespace {
             return None;
         }
         facts.iter().find_map(|fact| match fact {
-            Fact::ClusterScoped => Some(Self::ClusterScoped),
+            Fact::ClusterScoped | Fact::ForAnyNamespace => Some(Self::ClusterScoped),
             Fact::PodsRunIn(path) => field(path).or(Some(Self::Unknown)),
             Fact::PodsRunInOwnOr(path) => field(path),
             // The release that reads these may install anywhere.

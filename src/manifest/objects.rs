@@ -1,5 +1,6 @@
 //! The Kubernetes objects in a document.
 
+use super::kinds::{Fact, facts_about};
 use crate::field_path::FieldPath;
 use crate::model::WorkloadKind;
 use crate::yaml::{Element, Error};
@@ -44,7 +45,12 @@ impl<'d, 'a> Manifest<'d, 'a> {
         self.imposed_namespace.or_else(written)
     }
 
-    pub fn is_core(&self, kind: &str) -> bool {
+    /// As far as `kinds` knows.
+    pub(crate) fn is_cluster_scoped(&self) -> bool {
+        facts_about(self.group, self.kind, self.name()).contains(&Fact::ClusterScoped)
+    }
+
+    fn is_core(&self, kind: &str) -> bool {
         self.group.is_empty() && self.kind == kind
     }
 }
@@ -116,7 +122,7 @@ pub(super) fn in_end_of_list<'d, 'a>(frame: &'d Element<'a>, head: &'d ListType)
     }
     let api_version = frame.text_at(&["apiVersion"]).or(head.api_version.as_deref());
     let Some((api_version, kind)) = api_version.zip(frame.text_at(&["kind"]).or(head.kind.as_deref())) else {
-        let is_meant = api_version.is_some() || head.kind.is_some() || frame.get("kind").is_some();
+        let is_meant = api_version.is_some() || frame.text_at(&["kind"]).or(head.kind.as_deref()) == Some("List");
         return if is_meant && has_objects_as_items(frame) { vec![Err(untyped(frame))] } else { Vec::new() };
     };
     let mut found = Vec::new();
@@ -133,7 +139,7 @@ fn lacks_its_type(element: &Element<'_>) -> bool {
     let items = element.get("items").and_then(Element::list);
     (is_workload && (has_body || items.is_some()))
         || (has_body && element.entries().any(|entry| entry.key.eq_ignore_ascii_case("apiVersion")))
-        || (element.get("apiVersion").or(element.get("kind")).is_some() && has_objects_as_items(element))
+        || (element.get("apiVersion").is_some() && has_objects_as_items(element))
 }
 
 fn has_objects_as_items(list: &Element<'_>) -> bool {

@@ -6,7 +6,7 @@ use super::search::{Scope, Search};
 use super::subjects::{PodForm, PodSubject, Site, Unjudged};
 use super::tolerations::{OtherFields, not_a_list, read_toleration, resembles_toleration};
 use super::trail::Trail;
-use crate::model::{Controller, Labels, NOT_READY, Pod, Toleration, WorkloadKind};
+use crate::model::{Controller, Labels, NOT_READY, POOL_LABEL, Pod, Toleration, WorkloadKind};
 use crate::scheduler::built_in;
 use crate::yaml::{Element, Error};
 
@@ -68,6 +68,12 @@ impl<'a> Search<'_, 'a> {
                 left_out.push(field);
             }
         }
+        for field in ["nodeName", "serviceAccountName", "runtimeClassName", "hostNetwork"] {
+            if spec.and_then(|spec| spec.get(field)).is_some_and(|value| self.excuses(value, scope)) {
+                subject.placeholder = Some(field);
+                left_out.push(field);
+            }
+        }
         match decode_pod(pod, &left_out) {
             Ok(decoded) => subject.pod = decoded,
             // Patches have directives, and custom resources have placeholders, where real pods have values.
@@ -78,6 +84,10 @@ impl<'a> Search<'_, 'a> {
             Err(error) => {
                 return Err(Error { message: format!("the API server would refuse this: {}", error.message), ..error });
             }
+        }
+        if pod.at(&["metadata", "labels", POOL_LABEL]).is_some_and(|value| self.excuses(value, scope)) {
+            subject.placeholder = Some(POOL_LABEL);
+            subject.pod.metadata.labels.remove(POOL_LABEL);
         }
         if subject.form == PodForm::Patch {
             drop_deleted_labels(pod, &mut subject.pod);

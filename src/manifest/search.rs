@@ -145,11 +145,13 @@ impl<'a> Search<'_, 'a> {
         mut search: impl FnMut(&mut Self, &Element<'a>, Scope<'_, 'a>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let Value::Scalar(Scalar::Text, value) = &string.value else { return Ok(()) };
-        if !bears_on_placement(value) || scope.mounts == MAX_MOUNTS {
+        if !bears_on_placement(value) {
             return Ok(());
         }
         let parse = |content: &str| yaml::nested_documents(self.text, &string.span, value, content);
-        let Ok(roots) = parse(value).or_else(|_| parse(&with_actions_blanked(value))) else {
+        let is_too_deep = scope.mounts == MAX_MOUNTS;
+        let roots = if is_too_deep { None } else { parse(value).or_else(|_| parse(&with_actions_blanked(value))).ok() };
+        let Some(roots) = roots else {
             if value.contains(TOLERATIONS) {
                 self.found.unjudged.push((string.span.clone(), Unjudged::UnreadableString));
             }

@@ -73,7 +73,7 @@ impl Selector {
         let built_in = || WorkloadKind::ALL.into_iter().find(|known| known.name() == kind).map(WorkloadKind::group);
         let group = self.group.as_deref().or_else(built_in).or_else(|| kinds::group_of(&kind)).unwrap_or_default();
         let facts = facts_about(group, &kind, self.name.as_deref().unwrap_or_default());
-        let namespace = if facts.contains(&Fact::ClusterScoped) {
+        let namespace = if facts.contains(&Fact::ClusterScoped) || facts.contains(&Fact::ForAnyNamespace) {
             PodNamespace::ClusterScoped
         } else if facts.iter().any(|fact| fact.moves_pods()) {
             PodNamespace::Unknown

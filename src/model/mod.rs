@@ -29,6 +29,8 @@ pub use taint::{Effect, Taint, TaintSpelling};
 pub use toleration::{Defect, Toleration};
 pub use workload::{Controller, Workload, WorkloadKind};
 
+/// The label with which a pod asks for a pool.
+pub const POOL_LABEL: &str = "taintgate.dev/pool";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";

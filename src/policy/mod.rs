@@ -30,6 +30,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+pub use crate::model::POOL_LABEL;
 pub use answer::{Answer, Gap};
 pub use bundle::bundle;
 pub use compile::LoadError;
@@ -48,8 +49,6 @@ use crate::model::{Labels, Node, NodeConstraints};
 use pool_index::PoolIndex;
 use spelling::Dictionary;
 
-/// The label with which a pod asks for a pool.
-pub const POOL_LABEL: &str = "taintgate.dev/pool";
 /// Where taintgate is taken to run unless `serve` is told otherwise.
 pub const DEFAULT_OWN_NAMESPACE: &str = "taintgate";
 /// The policy that applies when none is given.

@@ -221,7 +221,7 @@ fn what_cannot_be_known_of_values_only_warns_or_is_noted() {
         column(&report(&folder, "values.yaml app.yaml")["notes"], ""),
         [
             "did not judge 1 placeholder, at values.yaml:3. Check the rendered output too",
-            "did not judge the tolerations in the string at app.yaml:4: it is not valid YAML"
+            "did not judge the tolerations in the string at app.yaml:4: it could not be read as YAML"
         ]
     );
 }
@@ -299,6 +299,10 @@ fn a_values_file_is_judged_where_its_release_is() {
             &[("r/m.yaml", &*object(ARGO, &argo))][..],
             &[("r/m.yaml", &object(RELEASE, &release)), ("r/kustomization.yaml", generator)],
             &[("r/kustomization.yaml", &chart)],
+            &[
+                ("r/kustomization.yaml", "generators: [g.yaml]"),
+                ("r/g.yaml", &format!("{{namespace: {namespace}, valuesFile: v.yaml}}")),
+            ],
         ] {
             assert_blamed_in(repository(files).write("r/v.yaml", RESERVED), "r", blamed);
         }
@@ -379,4 +383,8 @@ fn a_placeholder_is_excused_only_where_a_tool_fills_it_in() {
     assert_eq!(findings(&folder, "r").len(), 2);
     folder.write("r/ks.yaml", object(FLUX, "spec: {path: ./r/app}"));
     folder.run("check -p policy.yaml --fail-on warn r").ok().says("placeholder");
+    let app =
+        workload("Deployment", "d", "taintgate.dev/pool: '${POOL}'", "nodeName: '${NODE}', hostNetwork: '${HOST}'");
+    folder.write("r/app/d.yaml", app.to_string()).run("check -p policy.yaml --fail-on warn r").ok().says("placeholder");
+    folder.run("mutate -p policy.yaml r").exits(2).says("a placeholder in its taintgate.dev/pool");
 }
