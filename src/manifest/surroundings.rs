@@ -62,7 +62,8 @@ impl<'s> Surroundings<'s> {
     pub fn in_object<'a>(&self, object: &Manifest<'_, 'a>, destination: &Destination) -> Result<Subjects<'a>, Error> {
         let root = object.element;
         if self.usage.is_patch() {
-            let patched = self.usage.patched.iter().filter(|(build, _)| build.destination == *destination);
+            let first = (Build { destination: destination.clone(), folder: None }, None);
+            let patched = self.usage.patched.range(first..).take_while(|(build, _)| build.destination == *destination);
             return self.search(root, &PodNamespace::Unknown, |search, scope| {
                 patched.into_iter().try_for_each(|(build, target)| search.patch(root, target.as_ref(), build, scope))
             });

@@ -14,12 +14,12 @@ use super::{Destination, MAX_MANIFEST_MIB, Manifest, PodNamespace, manifests};
 use crate::model::WorkloadKind;
 use crate::yaml::{self, Element, Source};
 
-/// One run of Kustomize.
+/// One run of Kustomize. Those with one destination sort together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Build {
+    pub destination: Destination,
     /// Of the kustomization. `None` if its objects are not in this repository.
     pub folder: Option<PathBuf>,
-    pub destination: Destination,
 }
 
 /// What a patch says of its targets. `None` matches anything.
@@ -57,13 +57,12 @@ impl Selector {
         }
     }
 
-    fn matches(&self, resource: &Resource) -> bool {
+    fn matches_but_for_name(&self, resource: &Resource) -> bool {
         let agrees = |wanted: &Option<String>, own: &String| wanted.as_ref().is_none_or(|wanted| wanted == own);
         // Kustomize takes an object's first namespace as well as its present one.
         let namespaces = [&resource.written_namespace, &resource.imposed_namespace];
         agrees(&self.group, &resource.group)
             && agrees(&self.kind, &resource.kind)
-            && agrees(&self.name, &resource.name)
             && (self.namespace.is_none() || namespaces.contains(&&self.namespace))
     }
 
@@ -92,11 +91,12 @@ pub(super) struct Target {
     pub namespace: PodNamespace,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+/// Those with one name sort together.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Resource {
+    name: String,
     group: String,
     kind: String,
-    name: String,
     written_namespace: Option<String>,
     imposed_namespace: Option<String>,
     /// Where its pods run, if not in its own namespace.
@@ -142,7 +142,10 @@ impl Targets {
     /// Never none.
     pub fn find(&self, build: &Build, selector: &Selector) -> BTreeSet<Target> {
         let resources = self.of_build(build);
-        let matched = resources.iter().filter(|resource| selector.matches(resource));
+        let from_name =
+            resources.range(Resource { name: selector.name.clone().unwrap_or_default(), ..Resource::default() }..);
+        let named = from_name.take_while(|resource| selector.name.as_ref().is_none_or(|name| *name == resource.name));
+        let matched = named.filter(|resource| selector.matches_but_for_name(resource));
         let mut found: BTreeSet<_> = matched.map(|resource| resource.as_target(&build.destination)).collect();
         if selector.kind.is_none() && found.iter().any(Target::is_workload) {
             // A Service may have its Deployment's name.
