@@ -10,23 +10,13 @@ use crate::policy::spelling::Suggestion;
 
 impl Reading<'_> {
     pub fn namespace_of<'n>(&'n self, subject: &'n PodSubject<'_>) -> Namespace<'n> {
-        match subject.form {
-            PodForm::Pod | PodForm::Template => self.scanner.options.namespace_of_object(&subject.namespace),
-            PodForm::Patch | PodForm::Tolerations => self.scanner.options.namespace_of_fragment(&subject.namespace),
-        }
+        self.scanner.options.namespace_of(subject)
     }
 
     /// The paths of the findings start at the root of the subject's site.
     pub fn ask_about_pod(&self, question: Question, found: &PodSubject<'_>) -> Outcome {
         let (pod, namespace) = (&found.pod, self.namespace_of(found));
-        let subject = match found.form {
-            PodForm::Tolerations => Subject::Tolerations(&pod.spec.tolerations),
-            PodForm::Patch => Subject::Patch(pod, &found.controller),
-            // Whatever the placeholder stands for may be just what the pod seems to lack.
-            _ if found.placeholder.is_some() && question != Question::Mutate => Subject::Patch(pod, &found.controller),
-            PodForm::Pod => Subject::Pod(pod),
-            PodForm::Template => Subject::Template(pod, &found.controller),
-        };
+        let subject = subject_of(found, question);
         let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
         let observations: Vec<_> = found.flaws.iter().map(observation).collect();
         let request = Request::new(question, subject, namespace, origin);
@@ -70,7 +60,19 @@ impl Reading<'_> {
     }
 }
 
-fn observation(flaw: &Flaw) -> Observation {
+pub(super) fn subject_of<'s>(found: &'s PodSubject<'_>, question: Question) -> Subject<'s> {
+    let pod = &found.pod;
+    match found.form {
+        PodForm::Tolerations => Subject::Tolerations(&pod.spec.tolerations),
+        PodForm::Patch => Subject::Patch(pod, &found.controller),
+        // Whatever the placeholder stands for may be just what the pod seems to lack.
+        _ if found.placeholder.is_some() && question != Question::Mutate => Subject::Patch(pod, &found.controller),
+        PodForm::Pod => Subject::Pod(pod),
+        PodForm::Template => Subject::Template(pod, &found.controller),
+    }
+}
+
+pub(super) fn observation(flaw: &Flaw) -> Observation {
     let rule = match flaw.topic {
         Topic::Toleration => Rule::InvalidToleration,
         Topic::Placement => Rule::InvalidPlacement,

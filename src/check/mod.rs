@@ -11,14 +11,16 @@ mod inventory;
 mod judge;
 mod mutate;
 mod scan;
+mod single;
 mod task;
 
 pub use judge::check;
 pub use mutate::{Mutated, mutate};
+pub(crate) use single::{cluster_of, is_cluster_object, judge_object};
 
 use std::path::PathBuf;
 
-use crate::manifest::{self, Input, Layout, PodNamespace};
+use crate::manifest::{self, Input, Layout, PodForm, PodNamespace, PodSubject};
 use crate::policy::Namespace;
 use crate::yaml::SourceError;
 
@@ -33,6 +35,13 @@ pub struct Options {
 }
 
 impl Options {
+    fn namespace_of<'n>(&'n self, subject: &'n PodSubject<'_>) -> Namespace<'n> {
+        match subject.form {
+            PodForm::Pod | PodForm::Template => self.namespace_of_object(&subject.namespace),
+            PodForm::Patch | PodForm::Tolerations => self.namespace_of_fragment(&subject.namespace),
+        }
+    }
+
     /// Where a whole object goes. With nothing to tell, that is `default`, as for kubectl.
     fn namespace_of_object<'n>(&'n self, namespace: &'n PodNamespace) -> Namespace<'n> {
         match (self.namespace_of_fragment(namespace), namespace) {

@@ -9,6 +9,8 @@ mod init;
 mod mutate;
 mod output;
 mod policy;
+mod policy_diff;
+mod policy_test;
 mod rules;
 mod serve;
 mod simulate;

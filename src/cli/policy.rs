@@ -22,6 +22,8 @@ pub(super) enum Command {
         /// The policy's file or folder, instead of --policy
         file: Option<PathBuf>,
     },
+    Diff(super::policy_diff::Args),
+    Test(super::policy_test::Args),
     /// Print a policy folder as one file, such as the chart takes
     #[command(after_help = "Example:\n  taintgate policy bundle policy/ > policy.yaml")]
     Bundle {
@@ -50,6 +52,8 @@ pub(super) enum Command {
 pub(super) fn run(command: Command, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
     match command {
         Command::Validate { file } => validate(file.as_deref().or(policy_file))?,
+        Command::Diff(args) => return super::policy_diff::run(&args),
+        Command::Test(args) => return super::policy_test::run(&args, policy_file),
         Command::Bundle { folder } => {
             let files = policy_files::read(folder.as_deref().or(policy_file))?;
             policy_files::load(&files)?;

@@ -25,6 +25,20 @@ impl Reason {
     pub fn is_applied(self) -> bool {
         matches!(self, Self::NamedByLabel | Self::SelectedByWorkloads)
     }
+
+    /// A clause about the pool.
+    pub fn describe(self) -> String {
+        match self {
+            Self::NamedByLabel => format!("the label {POOL_LABEL} names it"),
+            Self::SelectedByWorkloads => "its workloads list selects this pod".to_owned(),
+            Self::NotAllowed => "it is reserved, and its allow list does not include this pod".to_owned(),
+            Self::Outranked => "its workloads list selects this pod, but another required pool comes first".to_owned(),
+            Self::Confined => format!("the label {POOL_LABEL} names it, but a pool with confine keeps this pod"),
+            Self::WouldOpenReservedPool => {
+                "with the other pools' tolerations, it would open a reserved pool".to_owned()
+            }
+        }
+    }
 }
 
 /// Whether pools whose mode is `audit` take part. They are never injected, and must take no pod from those that are.

@@ -16,7 +16,7 @@ use self::groups::Grouping;
 pub use self::groups::NodeGroup;
 pub use self::target::Target;
 use self::target::{Existence, Prepared};
-use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND, Reason};
+use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND};
 use crate::findings::{ObjectName, Record};
 use crate::model::Controller;
 use crate::policy::{Mode, POOL_LABEL, Policy, Severity};
@@ -119,7 +119,7 @@ fn explain_one(survey: &Survey<'_>, target: &Target) -> Result<Explanation, Erro
             .map(|own| PoolMatch {
                 name: own.pool.name.clone(),
                 applied: own.reason.is_applied(),
-                reason: describe(own.reason),
+                reason: own.reason.describe(),
             })
             .collect(),
         blocked: grouping.into_sorted(),
@@ -345,15 +345,4 @@ fn left_out(snapshot: &Snapshot, pod: &WholePod<'_>) -> Vec<String> {
         notes.push("It may preempt pods of lower priority, which was not judged".to_owned());
     }
     notes
-}
-
-fn describe(reason: Reason) -> String {
-    match reason {
-        Reason::NamedByLabel => format!("the label {POOL_LABEL} names it"),
-        Reason::SelectedByWorkloads => "its workloads list selects this pod".to_owned(),
-        Reason::NotAllowed => "it is reserved, and its allow list does not include this pod".to_owned(),
-        Reason::Outranked => "its workloads list selects this pod, but another required pool comes first".to_owned(),
-        Reason::Confined => format!("the label {POOL_LABEL} names it, but a pool with confine keeps this pod"),
-        Reason::WouldOpenReservedPool => "with the other pools' tolerations, it would open a reserved pool".to_owned(),
-    }
 }

@@ -53,7 +53,7 @@ impl<'s> Surroundings<'s> {
     }
 
     /// For a file that is taken by itself.
-    pub(super) fn none(text: &'s str) -> Self {
+    pub fn none(text: &'s str) -> Self {
         static NO_TARGETS: LazyLock<Targets> = LazyLock::new(|| Targets::new(false));
         Self { text, file: None, usage: &UNLISTED, targets: &NO_TARGETS }
     }

@@ -92,7 +92,7 @@ pub(super) fn only_document(source: &Source) -> Result<Element<'_>, SourceError>
 }
 
 /// YAML lets the last of two equal keys win, which would silently drop half a policy.
-fn refuse_repeated_keys(node: &Element<'_>) -> Result<(), yaml::Error> {
+pub(crate) fn refuse_repeated_keys(node: &Element<'_>) -> Result<(), yaml::Error> {
     if let Some(lost) = node.written_entries().iter().find(|entry| entry.is_overridden && !entry.is_merged) {
         return Err(yaml::Error::at(
             &lost.key_span,

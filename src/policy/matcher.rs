@@ -171,6 +171,27 @@ impl Matcher {
             && can_both_hold(&self.pod_selector, &other.pod_selector)
     }
 
+    /// What it asks of a pod besides its namespace, in words that read on from "pods". `None` if it asks nothing.
+    pub fn describe_pods(&self) -> Option<String> {
+        fn any_of<'t>(lead: &str, names: Option<impl IntoIterator<Item = &'t str>>) -> Option<String> {
+            Some(format!("{lead} {}", names?.into_iter().collect::<Vec<_>>().join(" or ")))
+        }
+        fn texts(list: &Option<Vec<String>>) -> Option<impl Iterator<Item = &str>> {
+            list.as_ref().map(|list| list.iter().map(String::as_str))
+        }
+        let labels: Vec<_> = self.pod_selector.iter().map(ToString::to_string).collect();
+        let conditions = [
+            any_of("of kind", self.kinds.as_ref().map(|kinds| kinds.iter().map(Controller::name))),
+            (!labels.is_empty()).then(|| format!("labelled {}", labels.join(", "))),
+            any_of("with the service account", texts(&self.service_accounts)),
+            any_of("that request", self.resources.as_ref().map(Globs::patterns)),
+            any_of("that claim a device of class", texts(&self.device_classes)),
+            any_of("sent by the user", texts(&self.users)),
+            any_of("sent by the group", texts(&self.groups)),
+        ];
+        conditions.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))
+    }
+
     /// This matcher with a value in place of `$(each)`.
     pub(super) fn filled(&self, value: &str) -> Self {
         let fill_list = |list: &Option<Vec<String>>| list.as_deref().map(|list| each::fill_all(list, value));

@@ -34,6 +34,7 @@ pub use crate::model::POOL_LABEL;
 pub use answer::{Answer, Gap};
 pub use bundle::bundle;
 pub use compile::LoadError;
+pub(crate) use compile::refuse_repeated_keys;
 pub use compile_matcher::is_valid_kind;
 pub use exemption::Exemption;
 pub use family::Family;

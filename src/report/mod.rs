@@ -1,11 +1,13 @@
 //! Output formats, a file each.
 
 pub mod audit;
+pub mod diff;
 pub mod explain;
 pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
+pub mod policy_test;
 pub mod sarif;
 pub mod simulate;
 mod terminal;

@@ -69,8 +69,9 @@ fn pools_may_share_a_reserved_taint_if_they_share_its_allow_list() {
 #[test]
 fn the_schema_accepts_the_examples_and_rejects_mistakes() {
     let schema = jsonschema::validator_for(&Folder::new().run("policy schema").ok().json()).unwrap();
-    for file in std::fs::read_dir(project("policies")).unwrap() {
-        schema.validate(&yaml(&std::fs::read_to_string(file.unwrap().path()).unwrap())).unwrap();
+    let entries = std::fs::read_dir(project("policies")).unwrap().map(|entry| entry.unwrap().path());
+    for file in entries.filter(|path| path.is_file()) {
+        schema.validate(&yaml(&std::fs::read_to_string(file).unwrap())).unwrap();
     }
     for body in [
         "poools: []",

@@ -86,6 +86,14 @@ impl Rule {
         self.definition().default
     }
 
+    /// The severities that its findings can have unless the policy names one, the usual one first.
+    pub fn default_severities(self) -> Vec<Severity> {
+        match self {
+            Self::NodepoolMismatch => vec![Severity::Warn, Severity::Deny],
+            _ => vec![self.default_severity()],
+        }
+    }
+
     /// What it fires on, in one line.
     pub fn summary(self) -> &'static str {
         self.definition().summary

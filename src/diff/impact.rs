@@ -1,0 +1,89 @@
+//! What a change does to the workloads of one cluster: the difference between an audit under each policy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Diff, joined};
+use crate::audit::{Audit, audit};
+use crate::engine::Rule;
+use crate::findings::{ObjectName, Record};
+use crate::policy::{Policy, Severity};
+use crate::snapshot::{Error, Snapshot};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Impact {
+    pub workloads: Vec<WorkloadChange>,
+    /// Why the list may be incomplete.
+    pub errors: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WorkloadChange {
+    pub effect: Effect,
+    #[serde(flatten)]
+    pub object: ObjectName,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Denied,
+    Stranded,
+    Moved,
+    /// It was denied or stranded, and is no longer.
+    Cleared,
+}
+
+impl Diff {
+    /// Fills in [`Self::impact`]. As in any audit, every mode counts as `enforce`.
+    pub fn measure_on(&mut self, snapshot: &Snapshot, old: &Policy, new: &Policy) -> Result<(), Error> {
+        let (before, after) = (audit(old, snapshot)?, audit(new, snapshot)?);
+        let mut workloads = Vec::new();
+        let mut add = |effect, object: &ObjectName, detail| {
+            workloads.push(WorkloadChange { effect, object: object.clone(), detail })
+        };
+
+        let (denied_before, denied_after) = (denials(&before), denials(&after));
+        for (key @ (object, rule, _), record) in &denied_after {
+            if !denied_before.contains_key(key) {
+                let lacks_nodes = matches!(rule, Rule::NoEligibleNode | Rule::PoolCapacity);
+                let effect = if lacks_nodes { Effect::Stranded } else { Effect::Denied };
+                add(effect, object, format!("{}: {}", rule.id(), record.message));
+            }
+        }
+        let still_denied: BTreeSet<_> = denied_after.keys().map(|(object, rule, _)| (object, rule)).collect();
+        let was_denied: BTreeSet<_> = denied_before.keys().map(|(object, rule, _)| (object, rule)).collect();
+        for (object, rule) in was_denied.difference(&still_denied) {
+            add(Effect::Cleared, object, format!("{} no longer applies", rule.id()));
+        }
+
+        let (sent_before, sent_after, nowhere) = (injections(&before), injections(&after), BTreeSet::new());
+        for object in sent_before.keys().chain(sent_after.keys()).collect::<BTreeSet<_>>() {
+            let [from, to] = [&sent_before, &sent_after].map(|sent| sent.get(object).unwrap_or(&nowhere));
+            let describe = |pools: &BTreeSet<&str>| if pools.is_empty() { "no pool".to_owned() } else { joined(pools) };
+            if from != to {
+                add(Effect::Moved, object, format!("from {} to {}", describe(from), describe(to)));
+            } else if let Some(pool) = to.iter().find(|pool| self.reshaped_pools.contains(**pool)) {
+                add(Effect::Moved, object, format!("stays in {pool}, which now injects something else"));
+            }
+        }
+        workloads.sort_by_key(|change| change.effect);
+
+        let errors = before.report.errors.iter().chain(&after.report.errors).map(ToString::to_string);
+        let errors = errors.collect::<BTreeSet<_>>().into_iter().collect();
+        self.impact = Some(Impact { workloads, errors, notes: after.report.notes.clone() });
+        Ok(())
+    }
+}
+
+fn denials(audit: &Audit) -> BTreeMap<(&ObjectName, Rule, &str), &Record> {
+    let denials = audit.report.findings.iter().filter(|record| record.severity == Severity::Deny);
+    denials.map(|record| ((&record.object, record.rule, record.path.as_str()), record)).collect()
+}
+
+fn injections(audit: &Audit) -> BTreeMap<&ObjectName, BTreeSet<&str>> {
+    audit.injections.iter().map(|own| (&own.object, own.pools.iter().map(String::as_str).collect())).collect()
+}
