@@ -1,6 +1,6 @@
 //! A DaemonSet's template. Its controller makes a pod for every node that the template admits, so it is judged by those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -62,9 +62,12 @@ fn on_known_nodes(case: &Case<'_>) -> Vec<Finding> {
                 .or_insert((pool, format!("the nodes of the NodePool {}", quoted(&maker.name))));
         }
     }
-    let Some((pool, place)) = reached.values().next() else { return Vec::new() };
+    let Some((_, place)) = reached.values().next() else { return Vec::new() };
 
-    let opener = tolerated.iter().find(|opened| opened.pool.id.rank == pool.id.rank).unwrap_or(first).by[0];
+    // The earliest toleration that opens any of them, so that the order of the pools does not move the finding.
+    let ranks: BTreeSet<_> = reached.keys().map(|id| id.rank).collect();
+    let openers = tolerated.iter().filter(|opened| ranks.contains(&opened.pool.id.rank)).flat_map(|opened| &opened.by);
+    let opener = openers.min().copied().unwrap_or(first.by[0]);
     let path = if spec.node_name.is_empty() { toleration_path(opener) } else { FieldPath::of(&["spec", "nodeName"]) };
     let pools: Vec<_> = reached.values().map(|(pool, _)| pool.clone()).collect();
     let action = format!("would put a pod of this DaemonSet on {place} and any other of");
