@@ -124,14 +124,3 @@ impl Manifests {
         Ok((Box::leak(Box::new(policy?)), inputs))
     }
 }
-
-/// Loads the policy for a command that looks at a cluster, whose installed policy it does not read.
-pub(super) fn load_policy_for_cluster(file: Option<&Path>) -> anyhow::Result<Policy> {
-    if file.is_none() {
-        super::output::tell(
-            "note",
-            "no --policy was given, so no pool is known. An installed policy is in the ConfigMap taintgate",
-        );
-    }
-    load_policy(file)
-}

@@ -1,7 +1,7 @@
 use std::path::Path;
 
-use super::args::load_policy_for_cluster;
-use super::cluster_source::ClusterSource;
+use super::cluster_source::{self, ClusterSource};
+use super::triage::Limited;
 use super::{Exit, output};
 use crate::audit::audit;
 use crate::policy::Severity;
@@ -34,7 +34,17 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    let policy = load_policy_for_cluster(policy_file)?;
+    if let Some(namespace) = args.cluster.namespace.as_deref()
+        && let Some(session) = args.cluster.session_without_nodes()?
+    {
+        let format = match args.format {
+            Format::Text => cluster_source::Format::Text,
+            Format::Json => cluster_source::Format::Json,
+            Format::Html => anyhow::bail!("the HTML report needs the right to list nodes: use text or json"),
+        };
+        return Limited::new(session, Some(namespace), policy_file)?.audit(format, args.fail_on);
+    }
+    let policy = args.cluster.policy(policy_file)?;
     let audit = audit(&policy, &args.cluster.read(Scope::Workloads)?)?;
     output::print(|out| match args.format {
         Format::Text => report::audit::write(out, &audit, output::terminal()),

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use super::args::load_policy_for_cluster;
 use super::cluster_source::{ClusterSource, Format};
+use super::triage::Limited;
 use super::{Exit, output};
 use crate::explain::{Explanation, Target, explain};
 use crate::manifest::Input;
@@ -38,9 +38,13 @@ fn object(text: &str) -> Result<(WorkloadKind, String), &'static str> {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    let policy = load_policy_for_cluster(policy_file)?;
     let manifest = args.filename.as_deref().map(|path| Input::named(path).read()).transpose()?;
     let object = args.object.as_ref().map(|(kind, name)| (*kind, name.as_str()));
+    if let Some(session) = args.cluster.session_without_nodes()? {
+        let limited = Limited::new(session, args.cluster.namespace.as_deref(), policy_file)?;
+        return limited.explain(object, manifest.as_ref(), args.format);
+    }
+    let policy = args.cluster.policy(policy_file)?;
     let scope = object.map_or(Scope::Manifest, |(kind, name)| Scope::Object(kind, name));
     let (snapshot, namespace) = args.cluster.read_with_namespace(scope)?;
     let mut targets = manifest

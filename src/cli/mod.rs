@@ -11,9 +11,11 @@ mod output;
 mod policy;
 mod policy_diff;
 mod policy_test;
+mod pools;
 mod rules;
 mod serve;
 mod simulate;
+mod triage;
 mod try_it;
 
 use std::path::PathBuf;
@@ -38,7 +40,7 @@ Examples:
 Exit codes: 0 clean, 1 findings, 2 the job could not be done."
 )]
 struct Cli {
-    /// The policy file or folder. Without it, a default one with no pools applies
+    /// The policy file or folder [default: the one installed in the cluster, or with no cluster one that has no pools]
     #[arg(long, short, global = true, env = "TAINTGATE_POLICY", value_name = "PATH")]
     policy: Option<PathBuf>,
     #[command(subcommand)]
@@ -53,6 +55,7 @@ enum Command {
     Init(init::Args),
     Audit(audit::Args),
     Explain(explain::Args),
+    Pools(pools::Args),
     #[command(subcommand)]
     Simulate(simulate::Command),
     #[command(subcommand)]
@@ -109,6 +112,7 @@ fn dispatch(Cli { policy, command }: Cli) -> anyhow::Result<Exit> {
         Command::Init(args) => init::run(&args),
         Command::Audit(args) => audit::run(&args, policy),
         Command::Explain(args) => explain::run(&args, policy),
+        Command::Pools(args) => pools::run(&args, policy),
         Command::Simulate(command) => simulate::run(&command, policy),
         Command::Policy(command) => policy::run(command, policy),
         Command::Rules(args) => rules::run(&args, policy),

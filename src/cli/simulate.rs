@@ -2,7 +2,6 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::args::load_policy_for_cluster;
 use super::cluster_source::{ClusterSource, Format};
 use super::{Exit, output};
 use crate::model::parse_selector;
@@ -97,7 +96,7 @@ pub(super) fn run(command: &Command, policy_file: Option<&Path>) -> anyhow::Resu
             let changes: Result<Vec<Change>, _> = changes.into_iter().map(str::parse).collect();
             let command = TaintCommand { changes: changes.map_err(|reason| anyhow!(reason))?, overwrite: *overwrite };
             ensure!(!command.changes.is_empty(), "give a taint as KEY=VALUE:EFFECT, or with a trailing - to remove it");
-            let (nodes, policy) = (common.nodes(&names, *all)?, load_policy_for_cluster(policy_file)?);
+            let (nodes, policy) = (common.nodes(&names, *all)?, common.cluster.policy(policy_file)?);
             let simulation = simulate(&policy, &common.cluster.read(Scope::Disruption)?, &nodes, &command)?;
             output::print(|out| match common.format {
                 Format::Text => report::simulate::write(out, &simulation, output::terminal()),
@@ -107,7 +106,7 @@ pub(super) fn run(command: &Command, policy_file: Option<&Path>) -> anyhow::Resu
         }
         Command::Drain { names, common, .. } => {
             let names: Vec<_> = names.iter().map(String::as_str).collect();
-            let (nodes, policy) = (common.nodes(&names, false)?, load_policy_for_cluster(policy_file)?);
+            let (nodes, policy) = (common.nodes(&names, false)?, common.cluster.policy(policy_file)?);
             let drain = drain(&policy, &common.cluster.read(Scope::Disruption)?, &nodes)?;
             output::print(|out| match common.format {
                 Format::Text => report::simulate::write_drain(out, &drain, output::terminal()),

@@ -26,11 +26,28 @@ pub enum Purpose {
     Webhook,
 }
 
+/// Whom to act as, as with kubectl's `--as`, `--as-group` and `--as-uid`.
+#[derive(Clone, Debug, Default)]
+pub struct Impersonation {
+    pub user: Option<String>,
+    pub groups: Vec<String>,
+    pub uid: Option<String>,
+}
+
 pub async fn connect(access: &Access, purpose: Purpose) -> Result<Client, Error> {
+    connect_as(access, purpose, Impersonation::default()).await
+}
+
+pub async fn connect_as(access: &Access, purpose: Purpose, acting: Impersonation) -> Result<Client, Error> {
     let mut config = match access {
         Access::InCluster => Config::incluster().map_err(|error| Error::configuration(&error))?,
         Access::Kubeconfig { file, context } => kubeconfig::load(file.as_deref(), context.as_deref())?,
     };
+    if acting.user.is_some() {
+        let auth = &mut config.auth_info;
+        (auth.impersonate, auth.impersonate_groups, auth.impersonate_uid) =
+            (acting.user, Some(acting.groups), acting.uid);
+    }
     config.connect_timeout = Some(Duration::from_secs(10));
     match purpose {
         Purpose::Command => config.default_retry = true,

@@ -3,7 +3,9 @@
 mod cache;
 mod claims;
 mod connect;
+mod dry_run;
 mod error;
+mod installed;
 mod kubeconfig;
 mod list;
 mod live;
@@ -14,8 +16,9 @@ mod watch;
 
 pub use cache::Cache;
 pub use claims::Claims;
-pub use connect::{Access, Purpose, connect};
+pub use connect::{Access, Impersonation, Purpose, connect, connect_as};
 pub use error::Error;
+pub use installed::Installed;
 pub use list::{Collection, Reader};
 pub use live::LiveReader;
 pub use registration::{Configuration, Endpoint, Registration, Stored};

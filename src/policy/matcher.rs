@@ -80,10 +80,12 @@ pub struct Matcher {
 
 impl Matcher {
     pub fn matches(&self, candidate: &Candidate<'_>) -> Answer {
-        self.matches_sender(candidate.sender)
-            .and(|| self.matches_namespace(candidate))
-            .and(|| self.matches_controller(candidate))
-            .and(|| self.matches_pod(candidate))
+        self.matches_origin(candidate).and(|| self.matches_controller(candidate)).and(|| self.matches_pod(candidate))
+    }
+
+    /// Only the sender and the namespace, which a pod's author cannot choose.
+    pub fn matches_origin(&self, candidate: &Candidate<'_>) -> Answer {
+        self.matches_sender(candidate.sender).and(|| self.matches_namespace(candidate))
     }
 
     fn matches_sender(&self, sender: Option<&User>) -> Answer {

@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use crate::model::POOL_LABEL;
 pub use answer::{Answer, Gap};
@@ -55,7 +55,7 @@ pub const DEFAULT_OWN_NAMESPACE: &str = "taintgate";
 /// The policy that applies when none is given.
 pub const DEFAULT_POLICY: &str = include_str!("../../policies/default.yaml");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Warn,

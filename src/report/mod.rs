@@ -12,6 +12,7 @@ pub mod sarif;
 pub mod simulate;
 mod terminal;
 pub mod text;
+pub mod triage;
 
 use std::io::{self, Write};
 

@@ -11,6 +11,7 @@ use super::answer;
 use super::default_seconds::DefaultSeconds;
 use super::lookups::Lookups;
 use super::metrics::{Ending, Metrics};
+use super::query;
 use super::refusals::Refusals;
 use super::review::{Change, Request, Response, Reviewed};
 use crate::cluster::Cache;
@@ -100,6 +101,10 @@ impl Admission {
         let policy = &policies.current;
         let (response, ending) = match (phase, &reviewed) {
             _ if policy.ignores(&request.namespace) => (Response::allowing(&request.uid), Ending::Allowed),
+            (Phase::Mutate, Reviewed::Pod(pod)) if let Some(asked) = query::in_review(&request, pod) => {
+                let lookups = Lookups::new(policy, self.cache.as_ref(), &self.fixed, AdmissionDefaults::default());
+                Box::pin(query::answer(policy, lookups, &request, (asked, &pod.new))).await?
+            }
             (Phase::Mutate, Reviewed::Pod(pod)) => self.mutate(policy, &request, pod).await?,
             (Phase::Mutate, _) => (Response::allowing(&request.uid), Ending::Allowed),
             (Phase::Validate, Reviewed::Pod(pod)) => self.validate_pod(&policies, &request, pod, body).await?,

@@ -10,6 +10,7 @@ mod listener;
 mod lookups;
 mod metrics;
 mod policy_source;
+mod query;
 mod refusals;
 mod registrar;
 mod reload;

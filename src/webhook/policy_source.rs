@@ -44,6 +44,15 @@ impl PolicySource {
         Ok(policy)
     }
 
+    /// The policy that the replicas in the ConfigMap's namespace have, if they could load it.
+    pub fn installed_in(config_map: ConfigMap) -> Result<Policy, LoadError> {
+        let own_namespace = config_map.metadata.namespace.clone().unwrap_or_default();
+        let (files, mode) = super::reload::read_config_map(config_map);
+        let source =
+            Self { file: None, config_map: None, mode: None, config_map_mode: mode?, own_namespace, has_cluster: true };
+        source.compile(&files?)
+    }
+
     pub(super) fn watch_config_map(&self, client: &Client) -> Option<Followed<ConfigMap>> {
         let api = Api::namespaced(client.clone(), &self.own_namespace);
         self.config_map.as_ref().map(|name| Followed::start(api, "ConfigMap", name))

@@ -147,7 +147,9 @@ impl Reloader {
 }
 
 /// The ConfigMap's policy and its mode. Either can be bad without the other.
-fn read_config_map(object: ConfigMap) -> (Result<Vec<Source>, SourceError>, Result<Option<Mode>, SourceError>) {
+pub(super) fn read_config_map(
+    object: ConfigMap,
+) -> (Result<Vec<Source>, SourceError>, Result<Option<Mode>, SourceError>) {
     let name = format!("the ConfigMap {}", object.metadata.name.unwrap_or_default());
     let mut data = object.data.unwrap_or_default();
     let mode = match data.remove("mode").unwrap_or_default().trim() {

@@ -18,3 +18,4 @@ mod predictions;
 mod relay;
 mod release;
 mod tenants;
+mod self_service;

@@ -122,7 +122,10 @@ fn names_who_gains_access_by_each_route() {
 
     let family = pool("$(each)", "each: {namespaceLabel: team}, confine: true").replacen("$", "f-$", 1);
     let with_shared = format!("pools: [{family}, {}]", pool("shared", "").replace("name: 'shared'", "name: common"));
-    assert!(gains(&format!("pools: [{family}]"), &with_shared).contains(&"common | every namespace labelled team!=shared".to_owned()));
+    assert!(
+        gains(&format!("pools: [{family}]"), &with_shared)
+            .contains(&"common | every namespace labelled team!=shared".to_owned())
+    );
 }
 
 #[test]
