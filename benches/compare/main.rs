@@ -11,18 +11,20 @@ mod files;
 mod fleet;
 mod inputs;
 mod measure;
+mod review;
 mod strain;
 mod tenants;
 mod webhook;
 
 fn main() {
-    let sections: [(&str, fn()); 8] = [
+    let sections: [(&str, fn()); _] = [
         ("webhook", webhook::beside_opa),
         ("pools", webhook::many_pools),
         ("tenants", tenants::run),
         ("reviews", webhook::other_reviews),
         ("files", files::run),
         ("fleet", fleet::run),
+        ("policy", review::run),
         ("apiserver", api_server::run),
         ("strain", strain::run),
     ];

@@ -20,7 +20,7 @@ fn pages() -> Vec<String> {
 }
 
 fn policies(text: &str) -> impl Iterator<Item = &str> {
-    text.split("```").filter_map(|block| block.strip_prefix("yaml\n")).filter(|block| block.contains("kind: Policy"))
+    text.split("```").filter_map(|block| block.strip_prefix("yaml\n")).filter(|block| block.contains("kind: Policy\n"))
 }
 
 #[track_caller]

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::objects::{in_namespace, list, namespace, node, pod, workload};
 use crate::support::sample_cluster::running;
-use crate::support::{Folder, Outcome, column, policy_text};
+use crate::support::{BINARY, Folder, Outcome, column, policy_text, project, yaml};
 
 fn pool(name: &str, rest: &str) -> String {
     format!("{{name: '{name}', taints: ['t={name}:NoSchedule'], nodeSelector: {{t: '{name}'}}, {rest}}}")
@@ -170,4 +170,47 @@ fn lists_the_workloads_that_a_change_moves_denies_and_strands() {
     diff_in(&folder, &old, &new, "--from cluster.json").exits(1).says("Would be stranded").says("from a to b");
     diff_in(&folder, &old, &old, "--from cluster.json").ok();
     diff_in(&folder, &old, &old, "--from gone.json").exits(2);
+}
+
+/// Runs the steps of the workflow in `docs/ci.md` on a merge, as GitHub checks one out. `gh` only records its call.
+#[test]
+fn the_documented_workflow_runs_the_tests_and_posts_the_diff() {
+    let read = |page| std::fs::read_to_string(project(page)).unwrap();
+    let block = |page: &str, mark| {
+        page.split("```yaml\n").find(|own| own.contains(mark)).unwrap().split("```").next().unwrap().to_owned()
+    };
+    let workflow = yaml(&block(&read("docs/ci.md"), "policy diff"));
+    let folder = Folder::new();
+    let shell = |script: &str| {
+        let binaries = std::path::Path::new(BINARY).parent().unwrap().display();
+        let mut command = folder.command("bash", "-e");
+        command.env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap())).env("NUMBER", "7");
+        command.env("RUNNER_TEMP", folder.path("temp")).env("GITHUB_STEP_SUMMARY", folder.path("summary"));
+        let prelude = "gh() { echo \"$@\"; cat \"${!#}\"; }; git() { command git -c user.name=a -c user.email=a@example.com \"$@\"; }";
+        Outcome::of(&mut command, &format!("{prelude}\n{script}"))
+    };
+    let step = |name: &str| {
+        let steps = workflow["jobs"]["review"]["steps"].as_array().unwrap();
+        shell(steps.iter().find(|step| step["name"] == name).unwrap()["run"].as_str().unwrap())
+    };
+    let policy = |allowed: &str| {
+        policy_text(&pools(&[(
+            "gpu",
+            &format!("workloads: [{{resources: [nvidia.com/gpu]}}], allow: [{{namespaces: [{allowed}]}}]"),
+        )]))
+    };
+    folder
+        .write("policy/main.yaml", policy("ml"))
+        .write("policy/tests.yaml", block(&read("docs/reviewing.md"), "PolicyTest"));
+    shell("git init -q -b main; git add .; git commit -qm base; git checkout -qb change").ok();
+    folder.write("policy/main.yaml", policy("ml, shop"));
+    shell("git commit -qam change; git checkout -q --detach main; git merge -q --no-ff change -m merge").ok();
+    step("diff").ok();
+    step("post").ok().says("pr comment 7").says("| `gpu` | `the namespace shop` | `allow now includes them` |");
+    step("test").ok().says("1 passed");
+    folder.write("policy/main.yaml", policy("shop"));
+    step("test").exits(1);
+    folder.write("policy/main.yaml", policy("Not A Name"));
+    shell("git worktree remove temp/base").ok();
+    step("diff").exits(2);
 }
