@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::args::load_policy;
 use super::{Exit, output};
-use crate::{policy_test, report};
+use crate::policy_test;
+use crate::report;
 
 /// Run the cases of PolicyTest files against the policy
 #[derive(clap::Args)]

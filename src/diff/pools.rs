@@ -98,9 +98,9 @@ impl Comparison<'_> {
     }
 
     fn compare_confinement(&mut self, old: &Pool, new: &Pool) {
-        let name = Some(new.name.as_str());
         let kept = |pool: &Pool| if pool.confines { pool.workloads.clone() } else { Vec::new() };
         let mut freed = minus(&kept(old), &kept(new));
+        freed.retain(|pods| may_be_allowed(old, pods));
         if old.confines && freed.is_empty() {
             // A pool confines only the pods that it allows.
             freed = minus(&allowed(old), &allowed(new));
@@ -108,9 +108,11 @@ impl Comparison<'_> {
         }
         self.add_for(&freed, AccessGained, None, &no_longer_confined(old));
         let detail = format!("now confined to {}, so the pool label cannot take them elsewhere", new.name);
-        self.add_for(&minus(&kept(new), &kept(old)), AccessLost, None, &detail);
-        if old.confines != new.confines && old.workloads.is_empty() && new.workloads.is_empty() {
-            self.diff.notes.push(format!("confine changed on {}, to which no workloads are sent", joined(name)));
+        let mut held = minus(&kept(new), &kept(old));
+        held.retain(|pods| may_be_allowed(new, pods));
+        self.add_for(&held, AccessLost, None, &detail);
+        if old.confines != new.confines && freed.is_empty() && held.is_empty() {
+            self.diff.notes.push(format!("confine changed on {}, which keeps no pod by it", new.name));
         }
     }
 
@@ -195,6 +197,10 @@ impl Comparison<'_> {
 
 pub(super) fn allowed(pool: &Pool) -> Vec<Matcher> {
     pool.allow.clone().unwrap_or_else(|| vec![Matcher::default()])
+}
+
+fn may_be_allowed(pool: &Pool, pods: &Pods) -> bool {
+    pool.allow.as_ref().is_none_or(|allow| allow.iter().any(|own| own.may_overlap(&pods.matcher)))
 }
 
 fn no_longer_confined(pool: &Pool) -> String {

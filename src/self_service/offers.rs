@@ -15,6 +15,8 @@ use crate::text::shortened;
 
 /// Bounds what one query costs the webhook, at a few microseconds each.
 const MAX_TRIALS: usize = 4_000;
+/// Of the entries that may take a pod out of its confinement, this many are tried with each label.
+const MAX_ESCAPES: usize = 8;
 /// Keeps the reply well within what the API server takes from a webhook.
 const MAX_TEXT_CHARS: usize = 300;
 
@@ -79,15 +81,20 @@ pub fn offers(policy: &Policy, namespace: &str, labels: Option<&Labels>, asker: 
     cluster.namespaces.extend(labels.map(|labels| (namespace.to_owned(), labels.clone())));
     let lacks_labels = labels.is_none() && (mode.is_err() || !policy.families.is_empty());
     let mut search = Search { policy, namespace, candidate, cluster, trials_left: MAX_TRIALS, lacks_labels };
-    for pool in pools_for(policy, &candidate) {
-        let ways = search.ways_into(&pool);
+    let pools = pools_for(policy, &candidate);
+    let required = pools.iter().filter(|pool| pool.is_required() && !pool.is_template());
+    let mut escapes: Vec<_> = required.flat_map(|pool| &pool.workloads).collect();
+    escapes.retain(|sent| sent.matches_origin(&candidate) == Answer::Yes && sent.describe_pods().is_some());
+    escapes.truncate(MAX_ESCAPES);
+    for pool in &pools {
+        let ways = search.ways_into(pool, &escapes);
         if !ways.is_empty() {
             let short =
                 |text: &Option<String>| text.as_deref().map(|text| shortened(text.trim(), MAX_TEXT_CHARS).into());
             offers.pools.push(Offer {
                 name: pool.name.clone(),
                 placement: pool.placement,
-                mode: policy.mode_of(&pool, offers.mode),
+                mode: policy.mode_of(pool, offers.mode),
                 ways,
                 description: short(&pool.description),
                 contact: short(&pool.contact),
@@ -126,7 +133,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn ways_into(&mut self, pool: &Pool) -> Vec<Way> {
+    /// A confined pod can ask for a reserved pool only if it meets one of `escapes`, as by requesting a GPU.
+    fn ways_into(&mut self, pool: &Pool, escapes: &[&Matcher]) -> Vec<Way> {
         let anyone = [Matcher::default()];
         let allowed = self.for_this_namespace(pool.allow.as_deref().unwrap_or(&anyone));
         if allowed.is_empty() {
@@ -135,14 +143,18 @@ impl Search<'_> {
         let mut ways = Vec::new();
         // The label is a way in for any pod, as if by one more entry of `workloads`.
         let sent = if pool.is_template() { Vec::new() } else { self.for_this_namespace(&pool.workloads) };
-        for (sent, label) in sent.into_iter().map(|sent| (sent, false)).chain([(&anyone[0], true)]) {
+        let escapes = if pool.is_reserved() { escapes } else { &[] };
+        let labelled = anyone.iter().chain(escapes.iter().copied()).map(|sent| (sent, true));
+        for (sent, label) in sent.into_iter().map(|sent| (sent, false)).chain(labelled) {
             for allowed in &allowed {
                 let pods = match (sent.describe_pods(), allowed.describe_pods()) {
                     (Some(first), Some(second)) if first != second => Some(format!("{first}, {second}")),
                     (first, second) => first.or(second),
                 };
                 let way = Way { label, pods: pods.map(|text| shortened(&text, MAX_TEXT_CHARS).into_owned()) };
-                let is_known = ways.iter().any(|own: &Way| *own == way || (own.label == label && own.pods.is_none()));
+                let is_wider =
+                    |own: &Way| own.label == label && (own.pods.is_none() || own.pods == allowed.describe_pods());
+                let is_known = ways.iter().any(|own| *own == way || is_wider(own));
                 if !is_known && self.leads_in(pool, [sent, allowed], label) {
                     ways.push(way);
                 }

@@ -173,10 +173,18 @@ impl Account {
                 listed(amounts)
             ));
         }
-        message.contains("untolerated taint").then(|| {
-            let command = format!("taintgate pools -n {}", self.object.namespace);
-            format!("It lacks a toleration. Ask for a pool that is open to you, which adds it: {command}")
-        })
+        // Any other reason is about a node that the pod does tolerate, and is the one to read.
+        let reasons = message.split_once("available: ")?.1.split(". ").next()?;
+        let is_about_selector = |reason: &str| reason.contains("node affinity/selector");
+        let is_only_placement =
+            reasons.split(", ").all(|own| own.contains("untolerated taint") || is_about_selector(own));
+        if !is_only_placement || !reasons.contains("untolerated taint") {
+            return None;
+        }
+        // The scheduler tries taints first, so it does not say whether the tainted nodes have the labels.
+        let doubt = if is_about_selector(reasons) { ", or no node has the labels that it selects" } else { "" };
+        let command = format!("taintgate pools -n {}", self.object.namespace);
+        Some(format!("It lacks a toleration{doubt}. Asking for a pool that is open to you places it: {command}"))
     }
 }
 

@@ -17,5 +17,5 @@ mod outage;
 mod predictions;
 mod relay;
 mod release;
-mod tenants;
 mod self_service;
+mod tenants;

@@ -212,5 +212,5 @@ fn the_documented_workflow_runs_the_tests_and_posts_the_diff() {
     step("test").exits(1);
     folder.write("policy/main.yaml", policy("Not A Name"));
     shell("git worktree remove temp/base").ok();
-    step("diff").exits(2);
+    step("diff").exits(1).says("matches no namespace");
 }

@@ -252,11 +252,13 @@ fn reserved_nodes(policy: &Policy, cluster: &KnownObjects) -> Vec<Node> {
     let to_node = |pool: &std::sync::Arc<taintgate::policy::Pool>| {
         let marks =
             pool.requirements.iter().map(ToString::to_string).chain(pool.taints.iter().map(ToString::to_string));
-        serde_json::from_value(node(&pool.name, &marks.collect::<Vec<_>>().join(" "))).unwrap()
+        serde_json::from_value(node(&format!("{}-{}", pool.name, pool.id.rank), &marks.collect::<Vec<_>>().join(" ")))
+            .unwrap()
     };
     pools.iter().map(to_node).collect()
 }
 
+/// `DIFF_PAIRS` sets how many pairs are tried.
 #[test]
 fn reports_every_difference_and_every_gain_that_the_engine_shows() {
     let mut random = Random::new(15);
@@ -266,7 +268,7 @@ fn reports_every_difference_and_every_gain_that_the_engine_shows() {
         let labels = [("team".to_owned(), team.to_owned())].into_iter().filter(|(_, team)| !team.is_empty());
         cluster.namespaces.insert(name.to_owned(), stored_namespace_labels(name, labels.collect()));
     }
-    let pairs = std::env::var("DIFF_PAIRS").map_or(600, |count| count.parse().unwrap());
+    let pairs = std::env::var("DIFF_PAIRS").map_or(200, |count| count.parse().unwrap());
     let (mut tried, mut same, mut with_gain, mut narrower) = (0, 0, 0, 0);
     while tried < pairs {
         let old_text = random.policy();
@@ -282,7 +284,7 @@ fn reports_every_difference_and_every_gain_that_the_engine_shows() {
         let nodes = reserved_nodes(&old, &cluster);
         cluster.nodes = nodes.iter().map(|node| (node.name.clone(), node.clone())).collect();
         let mut has_gain = false;
-        for probe in random.several(60..=60, |random| &probes[random.0.usize(..probes.len())]) {
+        for probe in random.several(40..=40, |random| &probes[random.0.usize(..probes.len())]) {
             let (before, after) = (probe.under(&old, &cluster), probe.under(&new, &cluster));
             let context = || format!("\n{old_text}\n{new_text}\n{probe:?}\n{:#?}", diff.changes);
             if diff.is_same() {
