@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::gate::Gate;
 use crate::support::objects::{in_namespace, list, namespace, node, pod, workload};
 use crate::support::sample_cluster::running;
 use crate::support::{BINARY, Folder, Outcome, column, policy_text, project, yaml};
@@ -213,4 +214,19 @@ fn the_documented_workflow_runs_the_tests_and_posts_the_diff() {
     folder.write("policy/main.yaml", policy("Not A Name"));
     shell("git worktree remove temp/base").ok();
     step("diff").exits(1).says("matches no namespace");
+}
+
+#[test]
+fn the_order_of_pools_that_share_labels_or_a_taint_changes_no_finding() {
+    let closed = "{name: a, taints: ['a:NoSchedule'], nodeSelector: {t: x}, allow: []}";
+    let open = "{name: b, taints: ['b:NoSchedule'], nodeSelector: {t: x}}";
+    let sharing = "{name: c, taints: ['b:NoSchedule'], nodeSelector: {t: z}}";
+    for (spec, advice) in
+        [("nodeSelector: {t: x}", "label taintgate.dev/pool: b"), ("tolerations: [{key: b}]", "\"b\" pool")]
+    {
+        for pools in [[closed, open, sharing], [sharing, open, closed]] {
+            let warnings = Gate::new(&format!("pools: [{}]", pools.join(","))).create(pod("p", "", spec)).warnings;
+            assert!(warnings.contains(advice), "{warnings}");
+        }
+    }
 }

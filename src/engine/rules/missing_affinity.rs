@@ -35,7 +35,10 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
             && case.written.binary_search_by_key(index, |written| written.index).is_ok()
     };
     let (mut findings, mut reported) = (Vec::new(), BTreeSet::new());
-    for Opened { pool, by } in opened.iter().filter(|own| !own.pool.is_template()) {
+    // By name, so that the order of pools that share a taint does not decide whose mode and exemptions apply.
+    let mut named: Vec<_> = opened.iter().filter(|own| !own.pool.is_template()).collect();
+    named.sort_by_key(|own| &own.pool.name);
+    for Opened { pool, by } in named {
         let Some(index) = by.iter().copied().find(is_at_fault) else { continue };
         if pool.allows(&case.applicant.candidate) != Answer::Yes || !reported.insert(index) {
             continue;
