@@ -22,7 +22,7 @@ pub use self::room::{PoolSummary, Room};
 use self::workloads::Workloads;
 use crate::engine::{Finding, Missing, Modes, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::findings::{ObjectName, Record, Report};
-use crate::model::{ClaimName, Controller, Labels};
+use crate::model::{Claim, ClaimName, Controller, Labels};
 use crate::policy::{Mode, Namespace, Policy};
 use crate::snapshot::{Error, Kind, Snapshot, Survey};
 use crate::text::{counted, listed, quoted};
@@ -268,6 +268,9 @@ impl Ledger {
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         notes.extend(snapshot.scope_note().map(|note| format!("{note}, and nodes were not compared with the policy")));
         notes.extend(snapshot.rights_note());
+        if survey.policy.reads_device_classes && snapshot.lacks_claim_api {
+            notes.push(Claim::NOT_SERVED.to_owned());
+        }
         notes.extend(survey.release_note(|_| true));
         notes.extend(modes_note(survey.policy, &audit.modes));
         audit

@@ -74,6 +74,10 @@ pub(super) fn toleration_path(index: usize) -> FieldPath {
     FieldPath::of(&["spec", "tolerations"]).index(index)
 }
 
+pub(super) fn namespace_path() -> FieldPath {
+    FieldPath::of(&["metadata", "namespace"])
+}
+
 pub(super) fn pool_label_path() -> FieldPath {
     FieldPath::of(&["metadata", "labels", POOL_LABEL])
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::applicant::{Applicant, Form, Identity};
-use super::case::{Case, Stage, pool_label_path};
+use super::case::{Case, Stage, namespace_path, pool_label_path};
 use super::completion::Completed;
 use super::finding::Cause;
 use super::inject::{inject, pool_outcomes};
@@ -208,6 +208,8 @@ fn judge_release(inquiry: &Inquiry<'_>, pod: &Pod) -> Vec<Finding> {
 fn path_in_object(request: &Request<'_>, in_pod: &FieldPath) -> FieldPath {
     let past = |count: usize| in_pod.steps().iter().skip(count).cloned().collect();
     match (request.subject, in_pod.steps().get(2)) {
+        // A template's pods get the namespace of the object that holds it.
+        _ if *in_pod == namespace_path() => in_pod.clone(),
         (Subject::Tolerations(_), _) => request.location.join(&past(2)),
         (Subject::Claim(claim), Some(Step::Index(index))) => {
             let mut each = claim.requests.iter().flat_map(|own| (0..own.tolerations.len()).map(move |at| (own, at)));

@@ -68,6 +68,8 @@ pub struct DeviceRequest {
 
 impl Claim {
     pub const GROUP: &str = "resource.k8s.io";
+    /// For a policy that needs claims on a cluster that has none.
+    pub const NOT_SERVED: &str = "the policy uses deviceClasses, but this cluster does not serve resource.k8s.io, so they match no pod. Resource claims are on by default from Kubernetes 1.34";
 
     pub fn device_classes(&self) -> Vec<String> {
         self.requests.iter().map(|request| request.device_class.clone()).collect()

@@ -125,7 +125,10 @@ impl Loader<'_> {
             "apps" | "batch" | "policy" | "node.k8s.io" => format!("{group}/v1"),
             _ => match self.reader.version_serving(group, resource).await? {
                 Some(version) => version,
-                None => return Ok(None),
+                None => {
+                    self.snapshot.lacks_claim_api |= [group, kind, resource] == Kind::DeviceClaims.names();
+                    return Ok(None);
+                }
             },
         };
         let collection = Collection { api_version, resource, namespace };

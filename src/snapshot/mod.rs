@@ -70,6 +70,8 @@ pub struct Snapshot {
     pub(crate) is_saved: bool,
     saved_kinds: BTreeSet<Kind>,
     forbidden: BTreeSet<Kind>,
+    /// Whether a live cluster has said that it has no resource claims.
+    pub(crate) lacks_claim_api: bool,
     has_karpenter_nodes: bool,
     /// The one namespace that is reported on. The pods of the others still take up room.
     pub(crate) only_namespace: Option<String>,

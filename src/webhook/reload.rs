@@ -175,9 +175,7 @@ async fn warn_of_missing_kinds(app: &App) {
         && app.admission.policy().reads_device_classes
         && matches!(cache.claims.are_served().await, Ok(false))
     {
-        tracing::warn!(
-            "the policy uses deviceClasses, but this cluster does not serve resource.k8s.io, so they match no pod. Resource claims are on by default from Kubernetes 1.34"
-        );
+        tracing::warn!("{}", crate::model::Claim::NOT_SERVED);
     }
 }
 

@@ -40,7 +40,29 @@ fn claimant(namespace: &str, name: &str, source: &str) -> Value {
 #[test]
 fn follows_claims_where_the_cluster_has_them_and_says_so_where_it_has_none() {
     let version = Outcome::of(Command::new("kube-apiserver").arg("--version"), "").ok().stdout;
-    if version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < 34 { without_claims() } else { with_claims() }
+    match version.split('.').nth(1).unwrap().parse().unwrap() {
+        0..32 => without_claims(),
+        32 | 33 => with_beta_claims(),
+        _ => with_claims(),
+    }
+}
+
+/// Only `v1beta1` is served, in which a request has no `exactly`.
+fn with_beta_claims() {
+    let cluster = Cluster::api_only(
+        "--feature-gates DynamicResourceAllocation=true --runtime-config resource.k8s.io/v1beta1=true",
+    );
+    assert_ne!(cluster.api("GET", "/apis/resource.k8s.io/v1", &Value::Null).status, 200);
+    cluster.add_namespace("ml");
+    let server = cluster.serve(&format!("{BY_RESOURCE}{BY_CLAIM}"));
+    for (kind, field) in
+        [("ResourceClaim", "resourceClaimName"), ("ResourceClaimTemplate", "resourceClaimTemplateName")]
+    {
+        cluster.create(&claim(kind, "v1beta1", "ml", "gpu", "deviceClassName: gpu.nvidia.com"));
+        let pod = pod(&kind.to_lowercase(), "", &format!("resourceClaims: [{{name: c, {field}: gpu}}]"));
+        assert_eq!(cluster.create(&in_namespace("ml", pod))["metadata"]["annotations"]["taintgate.dev/pools"], "gpu");
+    }
+    assert!(!server.log().contains("watch failed"));
 }
 
 fn without_claims() {
@@ -48,7 +70,9 @@ fn without_claims() {
     cluster.add_nodes(&[("gpu", "gpu=true gpu=true:NoSchedule"), ("plain", "")]);
     cluster.add_namespace("ml");
     let server = cluster.serve(&format!("{BY_RESOURCE}{BY_CLAIM}"));
-    wait_until("the log says so", || server.log().contains("this cluster does not serve resource.k8s.io"));
+    let message = "this cluster does not serve resource.k8s.io";
+    wait_until("the log says so", || server.log().contains(message));
+    cluster.folder.run("audit --policy policy.yaml").ok().says(message);
     cluster.create(&in_namespace("ml", workload("Deployment", "by-resource", "", REQUESTS_GPU)));
     // The API server drops the field before any webhook sees it.
     cluster.create(&claimant("ml", "by-claim", "resourceClaimTemplateName: gpu"));

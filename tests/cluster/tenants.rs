@@ -181,6 +181,8 @@ fn a_label_that_makes_no_pool_harms_only_its_namespace(cluster: &Cluster) {
     cluster.create(&namespace("verbose", &format!("{TENANT_LABEL}: {}", "x".repeat(63))));
     let refusal = dry_run(cluster, "verbose", &pod("p", "", "")).body;
     assert!(refusal.contains("invalid-family-member") && refusal.contains("not a valid pool name"), "{refusal}");
+    let refusal = cluster.apply_with("-n verbose", &workload("Deployment", "d", "", "")).exits(1);
+    refusal.says(r#"invalid-family-member: metadata.namespace "verbose""#);
     assert_eq!(pools_of(&dry_run(cluster, "t0", &pod("p", "", ""))), "tenant-t0");
 }
 

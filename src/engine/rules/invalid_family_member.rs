@@ -2,9 +2,8 @@
 
 use super::{Check, Definition, Rule};
 use crate::engine::Finding;
-use crate::engine::case::Case;
+use crate::engine::case::{Case, namespace_path};
 use crate::engine::finding::Tie;
-use crate::field_path::FieldPath;
 use crate::policy::Severity;
 use crate::text::quoted;
 
@@ -29,7 +28,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
             quoted(&family.template.name)
         );
         let (path, fix) =
-            (FieldPath::of(&["metadata", "namespace"]), "Have an administrator change the namespace's label.");
+            (namespace_path(), "Have an administrator change the namespace's label.");
         findings.push(Finding::of_pools(Rule::InvalidFamilyMember, &[member], Tie::Workloads, path, problem, fix));
     }
     findings
