@@ -318,5 +318,7 @@ fn was_closed(probe: &Probe, policy: &Policy, cluster: &KnownObjects, node: &Nod
     pod.spec.tolerations = node.taints.iter().map(taintgate::model::Toleration::exactly).collect();
     pod.spec.node_name.clone_from(&node.name);
     let pinned = Probe { pod, controller: probe.controller.clone(), sender: probe.sender.clone(), ..*probe };
-    pinned.under(policy, cluster).findings.iter().any(|own| own.rule == Rule::PoolAccess && own.denies())
+    let denials =
+        pinned.under(policy, cluster).findings.into_iter().filter(|own| own.rule == Rule::PoolAccess && own.denies());
+    denials.flat_map(|own| own.pools).any(|pool| node.name == format!("{}-{}", pool.name, pool.id.rank))
 }

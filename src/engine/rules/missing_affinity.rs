@@ -37,7 +37,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     let (mut findings, mut reported) = (Vec::new(), BTreeSet::new());
     // By name, so that the order of pools that share a taint does not decide whose mode and exemptions apply.
     let mut named: Vec<_> = opened.iter().filter(|own| !own.pool.is_template()).collect();
-    named.sort_by_key(|own| &own.pool.name);
+    named.sort_by_key(|own| (&own.pool.name, own.pool.is_member()));
     for Opened { pool, by } in named {
         let Some(index) = by.iter().copied().find(is_at_fault) else { continue };
         if pool.allows(&case.applicant.candidate) != Answer::Yes || !reported.insert(index) {

@@ -52,7 +52,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     }
     // Advice is about an open pool if there is one, and never depends on the order of pools that share their labels.
     let is_closed = |pool: &Pool| pool.allows(&applicant.candidate) == Answer::No;
-    let nearest = pinned.iter().min_by_key(|pool| (is_closed(pool), pool.taints_blocking(spec).count(), &pool.name));
+    let nearest = pinned.iter().min_by_key(|pool| (is_closed(pool), pool.taints_blocking(spec).count(), &pool.name, pool.is_member()));
     let Some(pool) = nearest else { return Vec::new() };
     let mut consequence = "it would never run";
     // While a taint is being renamed, the pool's nodes have only some of its taints.
