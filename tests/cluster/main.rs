@@ -17,5 +17,6 @@ mod outage;
 mod predictions;
 mod relay;
 mod release;
+mod scheduling;
 mod self_service;
 mod tenants;
