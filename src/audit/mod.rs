@@ -119,7 +119,7 @@ struct Ledger {
     /// By namespace, and by position among the survey's pools.
     reach: BTreeMap<(String, usize), Reach>,
     missing: BTreeSet<Missing>,
-    /// The workloads that are denied for want of nodes.
+    /// The workloads that are denied for want of nodes, alone or with their pool.
     stranded: HashSet<ObjectName>,
 }
 

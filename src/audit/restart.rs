@@ -15,6 +15,8 @@ use crate::snapshot::{Kind, NewNode, Survey};
 
 /// A position in the audit's list of workloads.
 pub(super) type WorkloadId = usize;
+/// Pods that are counted together: all those of a workload, or one pod of a DaemonSet, since no other can stand in for it.
+type BatchId = usize;
 /// A bit for each run.
 type Runs = u128;
 const _: () = assert!(MAX_RUNS <= Runs::BITS as usize);
@@ -29,8 +31,29 @@ pub(super) struct Plan<'a> {
     pub restarts: Vec<PodRestart>,
 }
 
+impl<'a> Plan<'a> {
+    /// A workload's pods must be added one after another.
+    pub fn add(
+        &mut self,
+        workload: WorkloadId,
+        [before, after]: [WholePod<'a>; 2],
+        pool: Option<Arc<Pool>>,
+        comeback: Comeback,
+    ) {
+        let batch = match self.restarts.last() {
+            Some(last) if last.workload == workload && comeback != Comeback::ToItsNode => last.batch,
+            Some(last) => last.batch + 1,
+            None => 0,
+        };
+        self.before.push(before);
+        self.after.push(after);
+        self.restarts.push(PodRestart { workload, batch, pool, comeback });
+    }
+}
+
 pub(super) struct PodRestart {
     pub workload: WorkloadId,
+    batch: BatchId,
     /// The pool that the policy confines it to.
     pub pool: Option<Arc<Pool>>,
     pub comeback: Comeback,
@@ -39,10 +62,18 @@ pub(super) struct PodRestart {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Comeback {
     Returns,
+    /// A DaemonSet's pod.
+    ToItsNode,
     /// The webhook would refuse it, so it takes no room.
     Denied,
     /// It stands for a workload that has no pod just now, such as a CronJob. It needs a node that suits it, but no room.
     Idle,
+}
+
+impl Comeback {
+    fn needs_room(self) -> bool {
+        matches!(self, Self::Returns | Self::ToItsNode)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +90,7 @@ pub(super) enum Cause {
 
 pub(super) struct Shortage {
     pub workload: WorkloadId,
+    batch: BatchId,
     pub cause: Cause,
     /// Whether it is worse with the policy than without.
     pub is_policys: bool,
@@ -86,7 +118,7 @@ pub(super) struct Forecast {
     pub is_displaced: Vec<bool>,
 }
 
-/// How one workload fared over all runs.
+/// How one batch fared over all runs.
 #[derive(Clone, Default)]
 struct Results {
     running: usize,
@@ -103,12 +135,12 @@ struct Trials {
 }
 
 impl Trials {
-    fn share_short(&self, workload: WorkloadId) -> f64 {
-        f64::from(self.records[workload].short_in.count_ones()) / f64::from(self.all_runs.count_ones())
+    fn share_short(&self, batch: BatchId) -> f64 {
+        f64::from(self.records[batch].short_in.count_ones()) / f64::from(self.all_runs.count_ones())
     }
 
-    fn is_always_short(&self, workloads: impl IntoIterator<Item = WorkloadId>) -> bool {
-        workloads.into_iter().fold(0, |runs, workload| runs | self.records[workload].short_in) == self.all_runs
+    fn is_always_short(&self, batches: impl IntoIterator<Item = BatchId>) -> bool {
+        batches.into_iter().fold(0, |runs, batch| runs | self.records[batch].short_in) == self.all_runs
     }
 }
 
@@ -121,7 +153,7 @@ impl Forecaster<'_, '_> {
     pub fn forecast(&self) -> Forecast {
         let Plan { staying, before, after, restarts } = self.plan;
         let with_policy = self.survey.scheduler(staying, after);
-        let admitted: Vec<_> = (0..restarts.len()).filter(|pod| restarts[*pod].comeback == Comeback::Returns).collect();
+        let admitted: Vec<_> = (0..restarts.len()).filter(|pod| restarts[*pod].comeback.needs_room()).collect();
         let trials = self.try_orders(&with_policy, &admitted);
         let is_displaced = |pod: PodId| match (restarts[pod].comeback, after[pod].node) {
             _ if Arc::ptr_eq(&before[pod].spec, &after[pod].spec) => false,
@@ -145,6 +177,7 @@ impl Forecaster<'_, '_> {
             if !has_large_enough_node(&with_policy, pod) && could_run() {
                 forecast.shortages.push(Shortage {
                     workload: restart.workload,
+                    batch: restart.batch,
                     cause: Cause::NoNode,
                     is_policys: true,
                     pool: restart.pool.clone(),
@@ -161,15 +194,15 @@ impl Forecaster<'_, '_> {
 
     fn try_orders(&self, scheduler: &Scheduler<'_>, pods: &[PodId]) -> Trials {
         let restarts = &self.plan.restarts;
-        let mut records = vec![Results::default(); restarts.last().map_or(0, |last| last.workload + 1)];
+        let mut records = vec![Results::default(); restarts.last().map_or(0, |last| last.batch + 1)];
         for &pod in pods {
-            records[restarts[pod].workload].running += usize::from(scheduler.waiting[pod].node.is_some());
+            records[restarts[pod].batch].running += usize::from(scheduler.waiting[pod].node.is_some());
         }
         let (start, mut all_runs, mut first) = (scheduler.occupancy(), 0, None);
         for (number, run) in packing::runs(scheduler, &start, pods).enumerate() {
             all_runs |= 1 << number;
-            for own in pods.chunk_by(|a, b| restarts[*a].workload == restarts[*b].workload) {
-                let record = &mut records[restarts[own[0]].workload];
+            for own in pods.chunk_by(|a, b| restarts[*a].batch == restarts[*b].batch) {
+                let record = &mut records[restarts[own[0]].batch];
                 let placed = own.iter().filter(|pod| run.nodes[**pod].is_some()).count();
                 record.placed_at_best = record.placed_at_best.max(placed);
                 if placed < record.running {
@@ -212,30 +245,30 @@ impl Forecaster<'_, '_> {
     ) -> Vec<Shortage> {
         let (is_moved, is_disturbed) = self.changes(after, before);
         let mut shortages = Vec::new();
-        for (workload, record) in trials.records.iter().enumerate() {
+        for (batch, record) in trials.records.iter().enumerate() {
             let Some((pod, obstacles)) = record.example.clone() else { continue };
             let demands = &after.waiting[pod].demands;
-            let cause = if !trials.is_always_short([workload]) {
+            let cause = if !trials.is_always_short([batch]) {
                 Cause::Tight
             } else if !has_large_enough_node(after, pod) || (record.placed_at_best == 0 && demands.waits_for_others()) {
                 Cause::NoNode
             } else {
                 Cause::NoRoom
             };
-            let is_policys = if baseline.is_always_short([workload]) {
-                record.placed_at_best < baseline.records[workload].placed_at_best && is_moved.contains(&workload)
+            let is_policys = if baseline.is_always_short([batch]) {
+                record.placed_at_best < baseline.records[batch].placed_at_best && is_moved.contains(&batch)
             } else {
                 // Runs are random, so only a clear rise counts, and only where the policy could have caused it.
                 let could_be_caused = !demands.affinity.is_empty()
                     || !demands.anti_affinity.is_empty()
                     || after.eligible(pod).iter().any(|node| is_disturbed[*node]);
-                is_moved.contains(&workload)
+                is_moved.contains(&batch)
                     || (could_be_caused
-                        && (cause != Cause::Tight
-                            || trials.share_short(workload) > 2.0 * baseline.share_short(workload)))
+                        && (cause != Cause::Tight || trials.share_short(batch) > 2.0 * baseline.share_short(batch)))
             };
             shortages.push(Shortage {
-                workload,
+                workload: self.plan.restarts[pod].workload,
+                batch,
                 cause,
                 is_policys,
                 pool: self.plan.restarts[pod].pool.clone(),
@@ -248,8 +281,8 @@ impl Forecaster<'_, '_> {
         shortages
     }
 
-    /// The workloads whose choice of nodes the policy changes, and for each node whether one of those can land on it.
-    fn changes(&self, after: &Scheduler<'_>, before: &Scheduler<'_>) -> (HashSet<WorkloadId>, Vec<bool>) {
+    /// The batches whose choice of nodes the policy changes, and for each node whether one of those can land on it.
+    fn changes(&self, after: &Scheduler<'_>, before: &Scheduler<'_>) -> (HashSet<BatchId>, Vec<bool>) {
         let (mut is_moved, mut is_disturbed) = (HashSet::new(), vec![false; self.survey.nodes.all.len()]);
         let mut compared = HashMap::new();
         for (pod, restart) in
@@ -267,7 +300,7 @@ impl Forecaster<'_, '_> {
                 differs
             });
             if differs {
-                is_moved.insert(restart.workload);
+                is_moved.insert(restart.batch);
             }
         }
         (is_moved, is_disturbed)
@@ -286,7 +319,7 @@ impl Forecaster<'_, '_> {
         let mut joined = HashSet::new();
         for (position, shortage) in shortages.iter().enumerate().filter(|(_, shortage)| shortage.cause == Cause::Tight)
         {
-            let Some((pod, _)) = trials.records[shortage.workload].example else { continue };
+            let Some((pod, _)) = trials.records[shortage.batch].example else { continue };
             let eligible = after.eligible(pod);
             if joined.insert(eligible) {
                 eligible.windows(2).for_each(|pair| regions.join(pair[0], pair[1]));
@@ -300,9 +333,9 @@ impl Forecaster<'_, '_> {
 
         let mut overflows = Vec::new();
         for rivals in groups.into_values() {
-            let workloads = || rivals.iter().map(|position| shortages[*position].workload);
+            let batches = || rivals.iter().map(|position| shortages[*position].batch);
             let is_policys = rivals.iter().any(|position| shortages[*position].is_policys);
-            if is_policys && trials.is_always_short(workloads()) && !baseline.is_always_short(workloads()) {
+            if is_policys && trials.is_always_short(batches()) && !baseline.is_always_short(batches()) {
                 let mut pools: Vec<_> =
                     rivals.iter().filter_map(|position| shortages[*position].pool.clone()).collect();
                 pools.sort_by(|a, b| a.id.cmp(&b.id));

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::restart::{Cause, Forecast, Overflow, Shortage};
 use super::workloads::{Judged, Workloads};
 use super::{AtRisk, Ledger, PoolOverflow};
-use crate::engine::{Finding, Modes, Observation, Question, Request, Rule};
+use crate::engine::{Finding, Modes, Observation, Origin, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
-use crate::policy::Severity;
+use crate::policy::{Namespace, Severity};
 use crate::snapshot::{Kind, NewNode, Survey};
 use crate::text::{counted, listed, quoted};
 
@@ -22,7 +22,7 @@ pub(super) fn report(survey: &Survey<'_>, workloads: &mut Workloads<'_, '_>, for
         if shortage.is_policys {
             let finding = observe(shortage).and_then(|seen| weigh(survey, judged, seen, ledger));
             add(judged, finding, shortage, ledger);
-        } else if !can_grow {
+        } else if !can_grow && ledger.audit.at_risk.last().is_none_or(|last| last.object != judged.name) {
             ledger.audit.at_risk.push(at_risk(&judged.name, shortage));
         }
     }
@@ -54,9 +54,8 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
             (Rule::PoolCapacity, problem, MAKE_ROOM)
         }
         (Cause::Tight, _) => {
-            let problem = format!(
-                "It is a tight fit {place}: its pods find nodes in some orders of scheduling and not in others."
-            );
+            let problem =
+                format!("It is a tight fit {place}: in some orders of scheduling a pod finds no node ({obstacles}).");
             (Rule::PoolCapacity, problem, MAKE_ROOM)
         }
         (Cause::Overflow, _) => {
@@ -83,14 +82,13 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
 fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &mut Ledger) -> Option<Finding> {
     seen.is_certain &= !judged.is_dormant;
     let (submission, observations) = (&judged.next.as_ref()?.submission, [seen]);
-    if survey.policy.ignores(&submission.namespace) {
-        // The policy cannot exempt it, and can still take its room.
-        let reason = observations[0].problem.clone();
-        ledger.audit.at_risk.push(AtRisk { object: judged.name.clone(), certain: observations[0].is_certain, reason });
-        return None;
-    }
-    let mut outcome = survey
-        .evaluate(&Request { observations: &observations, ..submission.request(Question::Weigh, Modes::Enforce) });
+    let request = if survey.policy.ignores(&submission.namespace) {
+        // The policy does not judge it, and can still take its room. That is a fault of the pools, like a node's.
+        Request::new(Question::Weigh, Subject::Taints(&[]), Namespace::None, Origin::Stored)
+    } else {
+        submission.request(Question::Weigh, Modes::Enforce)
+    };
+    let mut outcome = survey.evaluate(&Request { observations: &observations, ..request });
     ledger.note_outcome(&judged.name, &outcome);
     outcome.findings.pop()
 }
@@ -100,7 +98,7 @@ fn add(judged: &mut Judged, finding: Option<Finding>, shortage: &Shortage, ledge
     if matches!(shortage.cause, Cause::NoNode | Cause::NoRoom) && finding.severity == Severity::Deny {
         ledger.stranded.insert(judged.name.clone());
     }
-    judged.findings.push(finding);
+    judged.add(finding);
 }
 
 fn at_risk(name: &ObjectName, Shortage { cause, obstacles, running, placed_at_best, .. }: &Shortage) -> AtRisk {
@@ -133,10 +131,12 @@ fn report_overflow(
             denial = Some((finding.clone(), judged.name.clone(), &shortage.obstacles));
         }
         finding.severity = Severity::Warn;
-        judged.findings.push(finding);
+        judged.add(finding);
         names.push(judged.name.clone());
     }
     let Some((mut finding, first, obstacles)) = denial else { return };
+    names.dedup();
+    ledger.stranded.extend(names.iter().cloned());
     finding.problem = format!("Each of {} fits alone, but they do not all fit together ({obstacles}).", listed(&names));
     let subject = overflow.pool.as_ref().map_or(first, |pool| ObjectName::new("Pool", "", &pool.name));
     ledger.add_findings(&subject, [finding]);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::restart::{Comeback, Plan, PodRestart, WorkloadId};
+use super::restart::{Comeback, Plan, WorkloadId};
 use super::{Denied, Injected, Ledger};
 use crate::engine::{self, Finding, Modes, Outcome, Question, Rule};
 use crate::findings::ObjectName;
@@ -21,6 +21,13 @@ pub(super) struct Judged {
     pub next: Option<Rc<NextPod>>,
     /// Whether it is known to have no pod now and to start none by itself.
     pub is_dormant: bool,
+}
+
+impl Judged {
+    /// Adds a finding of a shortage. Of those that a DaemonSet has on several nodes, one is kept.
+    pub fn add(&mut self, finding: Finding) {
+        self.findings = engine::distinct(self.findings.drain(..).chain([finding]));
+    }
 }
 
 /// What the forecast of one restarting pod cannot rest on.
@@ -149,7 +156,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
         }
         let followed = self.claims.for_new_pod(&key.0, &pod.claims);
         let blindness = Blindness { unread: followed.unread_kind(), left_out: followed.left_out(&pod.shape.demands) };
-        let (before, after, restart) = match next {
+        let (shapes, pool, comeback) = match next {
             Some(next) if !pod.is_daemon() => {
                 // What an earlier policy gave the pod is part of how it runs today.
                 let was_injected = pod.annotations.pools.is_some();
@@ -162,18 +169,20 @@ impl<'s, 'a> Workloads<'s, 'a> {
                 };
                 let after = Shape { labels: labels.clone(), ..next.shape.clone() };
                 let comeback = if next.outcome.denies() { Comeback::Denied } else { Comeback::Returns };
-                let restart = PodRestart { workload, pool: next.required_pool(), comeback };
-                (Shape { spec: spec.clone(), ..after.clone() }, after, restart)
+                ([Shape { spec: spec.clone(), ..after.clone() }, after], next.required_pool(), comeback)
             }
             // Injection cannot move a DaemonSet's pod.
             _ => {
                 let shape = pod.pinned_shape();
-                (shape.clone(), shape, PodRestart { workload, pool: None, comeback: Comeback::Returns })
+                ([shape.clone(), shape], None, Comeback::ToItsNode)
             }
         };
-        self.plan.before.push(before.to_whole(&key.0, followed.attachments.clone(), node));
-        self.plan.after.push(after.to_whole(&key.0, followed.attachments, node));
-        self.plan.restarts.push(restart);
+        self.plan.add(
+            workload,
+            shapes.map(|shape| shape.to_whole(&key.0, followed.attachments.clone(), node)),
+            pool,
+            comeback,
+        );
         self.blindness.push(blindness);
     }
 
@@ -188,10 +197,9 @@ impl<'s, 'a> Workloads<'s, 'a> {
         let followed = claims.map(|claims| self.claims.for_new_pod(&name.namespace, claims)).unwrap_or_default();
         let before = Shape { spec: next.without_policy.clone(), ..next.shape.clone() };
         self.blindness.push(Blindness { unread: None, left_out: followed.left_out(&next.shape.demands) });
-        self.plan.before.push(before.to_whole(group.namespace, followed.attachments.clone(), None));
-        self.plan.after.push(next.shape.to_whole(group.namespace, followed.attachments, None));
-        let (workload, pool) = (self.judged.len(), next.required_pool());
-        self.plan.restarts.push(PodRestart { workload, pool, comeback: Comeback::Idle });
+        let pods =
+            [&before, &next.shape].map(|shape| shape.to_whole(group.namespace, followed.attachments.clone(), None));
+        self.plan.add(self.judged.len(), pods, next.required_pool(), Comeback::Idle);
     }
 }
 

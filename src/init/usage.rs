@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::infer_pools::InferredPool;
 use super::namespace_defaults::names_taints;
-use crate::model::{PodSpec, Toleration, WorkloadKind, can_all_hold};
+use crate::model::{Effect, PodSpec, Toleration, WorkloadKind, can_all_hold};
 use crate::policy::{Placement, Policy};
 use crate::snapshot::Snapshot;
 
@@ -27,7 +27,11 @@ impl<'a> Usage<'a> {
         let mut seen = HashSet::new();
         for ((namespace, _), pod) in snapshot.pods.iter().filter(|(_, pod)| !pod.is_daemon() && !pod.is_mirror()) {
             if usage.is_judged(namespace) {
-                usage.by_node.entry(&pod.node).or_default().insert(namespace);
+                // A pod that is there by a wildcard is exempted, and earns its whole namespace no access.
+                let is_wildcard = |own: &Toleration| own.is_wildcard() && own.covers_effect(Effect::NoSchedule);
+                if !pod.shape.spec.tolerations.iter().any(is_wildcard) {
+                    usage.by_node.entry(&pod.node).or_default().insert(namespace);
+                }
                 if seen.insert((namespace, Arc::as_ptr(&pod.shape.spec), pod.has_finished())) {
                     let specs = if pod.has_finished() { &mut usage.resting } else { &mut usage.running };
                     specs.entry(namespace).or_default().push(&pod.shape.spec);

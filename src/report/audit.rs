@@ -10,36 +10,22 @@ use crate::findings::Record;
 use crate::policy::Severity;
 use crate::text::{counted, listed, printable};
 
-pub(super) const INJECTED: &str = "Injected at the next restart";
+const INJECTED: &str = "Injected at the next restart";
 pub(super) const AT_RISK: &str = "At risk in a restart, with or without this policy";
 
 pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Result<()> {
     terminal.write_heading(out, &verdict(audit))?;
     writeln!(out)?;
-    let injected: HashSet<_> = audit.injections.iter().map(|injected| &injected.object).collect();
-    let (mut denials, mut warnings, mut empty_pools, mut missed) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for record in &audit.report.findings {
-        if record.severity == Severity::Deny {
-            denials.push(record);
-        } else if record.rule == Rule::EmptyPool {
-            empty_pools.push(record);
-        } else if record.rule == Rule::MissingPlacement && injected.contains(&record.object) {
-            // The list of injections says the same.
-            missed += 1;
-        } else {
-            warnings.push(record);
-        }
-    }
+    let (shown, injected_title) = fold_missed_injections(audit);
+    let (denials, warnings): (Vec<_>, Vec<_>) = shown.into_iter().partition(|record| record.severity == Severity::Deny);
+    let (empty_pools, warnings): (Vec<_>, Vec<_>) =
+        warnings.into_iter().partition(|record| record.rule == Rule::EmptyPool);
     let header = ["OBJECT", "RULE", "PROBLEM"];
     terminal.write_section(out, "Denied in enforce mode", header, finding_rows(&denials))?;
     let mut rows = finding_rows(&warnings);
     rows.extend(empty_pool_rows(&empty_pools));
     terminal.write_section(out, "Warnings", header, rows)?;
-    let title = match missed {
-        0 => INJECTED.to_owned(),
-        _ => format!("{INJECTED} ({} of {})", counted(missed, "warning"), Rule::MissingPlacement.id()),
-    };
-    terminal.write_section(out, &title, ["WORKLOAD", "CHANGE"], injection_rows(audit))?;
+    terminal.write_section(out, &injected_title, ["WORKLOAD", "CHANGE"], injection_rows(audit))?;
     terminal.write_section(out, AT_RISK, ["WORKLOAD", "WHY"], at_risk_rows(audit))?;
     terminal.write_section(out, "Exemptions", ["REASON", "ENDS", "HIDES"], exemption_rows(audit))?;
 
@@ -48,9 +34,22 @@ pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Resu
     terminal.write_section(out, "Pools", header, used.into_iter().map(pool_row))?;
     let mut totals = format!("Read {} and {}.", counted(audit.node_count, "node"), counted(audit.pod_count, "pod"));
     if !idle.is_empty() {
-        totals += &format!(" No pod runs on {} or is sent there.", counted(idle.len(), "pool"));
+        totals += &format!(" Not shown: {} that no workload uses.", counted(idle.len(), "pool"));
     }
     writeln!(out, "{totals}")
+}
+
+/// The findings but for the warnings that only repeat the list of injections, and a title for that list that counts those.
+pub(super) fn fold_missed_injections(audit: &Audit) -> (Vec<&Record>, String) {
+    let injected: HashSet<_> = audit.injections.iter().map(|injected| &injected.object).collect();
+    let is_repeated = |record: &&Record| {
+        record.rule == Rule::MissingPlacement && record.severity == Severity::Warn && injected.contains(&record.object)
+    };
+    let (repeated, shown): (Vec<_>, Vec<_>) = audit.report.findings.iter().partition(is_repeated);
+    match repeated.len() {
+        0 => (shown, INJECTED.to_owned()),
+        count => (shown, format!("{INJECTED} ({} of {})", counted(count, "warning"), Rule::MissingPlacement.id())),
+    }
 }
 
 pub(super) fn verdict(audit: &Audit) -> String {

@@ -64,15 +64,26 @@ fn denies_the_pool_where_workloads_fit_only_one_at_a_time() {
         app("shop", "web", &requesting("cpu: 3"), &["a"]),
         app("shop", "api", &requesting("cpu: 2"), &["b"]),
     ]);
-    let mut findings = saved.findings();
-    findings.retain(|finding| !finding.contains("missing-placement"));
-    assert_eq!(findings, ["deny pool-capacity shop", "warn pool-capacity api", "warn pool-capacity web"]);
+    assert_eq!(saved.findings(), ["deny pool-capacity shop", "warn pool-capacity api", "warn pool-capacity web"]);
     let report = saved.run("audit -o json").exits(1).json();
     assert_eq!(
         report["pools"][0]["room"][0],
         json!({"resource": "cpu", "allocatable": 4.0, "before": 0.0, "after": 5.0})
     );
     saved.run("audit").says("Each of StatefulSet shop/api and StatefulSet shop/web fits alone").says("cpu 0% -> 125%");
+}
+
+#[test]
+fn a_pool_must_also_hold_its_node_agents_and_the_pods_of_unchecked_namespaces() {
+    let spec = format!("{WILDCARD}, {}", requesting("cpu: 100m"));
+    let agent = |node: &str| {
+        let pin = required(&format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}"));
+        running("kube-system", node, "DaemonSet/agent", pod(node, "", &format!("{spec}, {pin}")))
+    };
+    let agents =
+        vec![in_namespace("kube-system", workload("DaemonSet", "agent", "", &spec)), agent("a"), agent("shop-1")];
+    let saved = cluster(&[agents, app("shop", "web", &requesting("cpu: 2"), &["a", "b"])]);
+    assert_eq!(saved.findings(), ["deny pool-capacity shop", "warn pool-capacity agent", "warn pool-capacity web"]);
 }
 
 #[test]

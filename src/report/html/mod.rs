@@ -45,7 +45,8 @@ pub fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
         super::audit::verdict(audit)
     )?;
     write_summary(out, audit)?;
-    write_findings(out, &audit.report.findings)?;
+    let (findings, injected_title) = super::audit::fold_missed_injections(audit);
+    write_findings(out, &findings)?;
     if !audit.pools.is_empty() {
         writeln!(out, "<h2>Room in each pool</h2>")?;
         room::write(out, audit)?;
@@ -53,7 +54,7 @@ pub fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
         reach::write(out, audit)?;
     }
     write_table(out, super::audit::AT_RISK, ["Workload", "Why"], super::audit::at_risk_rows(audit))?;
-    write_table(out, super::audit::INJECTED, ["Workloads", "Change"], super::audit::injection_rows(audit))?;
+    write_table(out, &injected_title, ["Workloads", "Change"], super::audit::injection_rows(audit))?;
     write_table(out, "Exemptions", ["Reason", "Ends", "Hides"], super::audit::exemption_rows(audit))?;
     writeln!(out, "</main>\n<script>{SCRIPT}</script>\n</html>")
 }
@@ -96,14 +97,15 @@ fn write_summary(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
     writeln!(out, "</dl>")
 }
 
-fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
+fn write_findings(out: &mut dyn Write, findings: &[&Record]) -> io::Result<()> {
     writeln!(out, "<h2>Findings</h2>")?;
     if findings.is_empty() {
         return writeln!(out, "<p>None.</p>");
     }
     writeln!(out, r#"<form id="filters"><input name="text" type="search" placeholder="Search" aria-label="Search">"#)?;
-    let choices =
-        |of: fn(&Record) -> &str| findings.iter().map(of).filter(|choice| !choice.is_empty()).collect::<BTreeSet<_>>();
+    let choices = |of: fn(&Record) -> &str| {
+        findings.iter().copied().map(of).filter(|choice| !choice.is_empty()).collect::<BTreeSet<_>>()
+    };
     for (name, choices) in [
         ("severity", choices(|record| record.severity.as_str())),
         ("rule", choices(|record| record.rule.id())),
@@ -115,7 +117,7 @@ fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
     }
     writeln!(
         out,
-        r#"<output name="shown"></output></form><table id="findings"><thead><tr><th>Severity<th>Rule<th>Object<th>Problem and fix<tbody>"#
+        r#"<output name="shown"></output></form><div class="scrolls"><table id="findings"><thead><tr><th>Severity<th>Rule<th>Object<th>Problem and fix<tbody>"#
     )?;
     for record in findings {
         let (severity, rule, (problem, fix)) = (record.severity.as_str(), record.rule.id(), record.problem_and_fix());
@@ -132,5 +134,5 @@ fn write_findings(out: &mut dyn Write, findings: &[Record]) -> io::Result<()> {
             Escaped(fix)
         )?;
     }
-    writeln!(out, "</table>")
+    writeln!(out, "</table></div>")
 }

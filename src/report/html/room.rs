@@ -19,7 +19,12 @@ pub(super) fn write(out: &mut dyn Write, audit: &Audit) -> io::Result<()> {
     }
     if !idle.is_empty() {
         let names = listed(idle.iter().map(|pool| &pool.name));
-        writeln!(out, r#"<p class="legend">{} with no pods: {}.</p>"#, counted(idle.len(), "pool"), Escaped(names))?;
+        writeln!(
+            out,
+            r#"<p class="legend">{} that no workload uses: {}.</p>"#,
+            counted(idle.len(), "pool"),
+            Escaped(names)
+        )?;
     }
     Ok(())
 }
