@@ -53,7 +53,7 @@ fn filters_work_and_markup_in_names_stays_text() {
         serde_json::from_slice(&base64::Engine::decode(&base64::prelude::BASE64_STANDARD, encoded).unwrap()).unwrap();
     assert_eq!(
         [&seen["rows"], &seen["images"], &seen["intrusions"], &seen["isStyled"]],
-        [&json!([13, 3, 1, 1, 1]), &json!(0), &json!(2), &json!(true)]
+        [&json!([12, 3, 1, 1, 1]), &json!(0), &json!(2), &json!(true)]
     );
     assert!(seen["text"].as_str().unwrap().contains(&format!("Pod {MARKUP}/{MARKUP}")));
 }

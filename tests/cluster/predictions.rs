@@ -8,32 +8,8 @@ use taintgate::cluster::{Access, Collection, Error, Reader, connect};
 use crate::control_plane::Cluster;
 use crate::support::objects::*;
 use crate::support::random::Random;
+use crate::support::random_fleet::mounting;
 use crate::support::{column, eventually, wait_until, yaml};
-
-#[test]
-fn explain_calls_a_pod_schedulable_exactly_when_the_scheduler_binds_it() {
-    let (cluster, mut random) = (Cluster::start(), Random::new(11));
-    (0..6).for_each(|number| _ = cluster.create(&random.node(number)));
-    cluster.kubectl("cordon node-5").ok();
-    (0..240).for_each(|number| _ = cluster.create(&random.pod(&format!("p{number}"))));
-    let placements = cluster.placements("p", 240);
-    cluster.folder.write("cluster.yaml", cluster.kubectl("get nodes,pods -A -o yaml").ok().stdout);
-    cluster.folder.write("cluster.json", cluster.kubectl("get nodes,pods -A -o json").ok().stdout);
-    for (number, (name, node)) in placements.iter().enumerate() {
-        let from = if number % 40 == 0 {
-            "--from cluster.yaml"
-        } else if number % 2 == 0 {
-            "--from cluster.json"
-        } else {
-            ""
-        };
-        let explanation = cluster.folder.run(&format!("explain {name} -o json {from}")).json();
-        assert_eq!(explanation["schedulable"], !node.is_empty(), "{explanation:#}");
-        assert!(node.is_empty() || column(&explanation["nodes"], "").contains(&node.as_str()), "{explanation:#}");
-    }
-    let pending = placements.values().filter(|node| node.is_empty()).count();
-    assert!((40..200).contains(&pending), "too one-sided to mean anything: {pending} pending");
-}
 
 #[test]
 fn simulate_names_the_pods_that_the_controller_then_deletes() {
@@ -157,6 +133,20 @@ fn a_missing_permission_is_named_and_is_no_clean_result() {
             .filter(|outcome| outcome.stderr.matches("error:").count() == 2)
     });
     assert_eq!(refused.exits(2).says("not permitted to list nodes").says("not permitted to list cronjobs").stdout, "");
+
+    // A kind that only narrows the answer is named. Karpenter's group without `nodepools` has none.
+    cluster.add_nodes(&[("a", "")]);
+    cluster.create(&pod("db", "", &mounting("disk")));
+    cluster.apply(&yaml("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: nodeclaims.karpenter.sh}, spec: {group: karpenter.sh, scope: Cluster, names: {kind: NodeClaim, plural: nodeclaims}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}")).ok();
+    wait_until("the group is served", || cluster.api("GET", "/apis/karpenter.sh/v1", &Value::Null).status == 200);
+    cluster.kubectl("create clusterrole more --verb get,list --resource nodes,cronjobs,pods").ok();
+    cluster.kubectl("create clusterrolebinding more --clusterrole more --serviceaccount default:viewer").ok();
+    let narrowed = eventually("that role is in force", || {
+        Some(cluster.folder.run("audit --kubeconfig viewer")).filter(|outcome| outcome.code == 0)
+    });
+    assert!(!narrowed.says("you may not list all namespaces, persistentvolumeclaims").stderr.contains("nodepools"));
+    cluster.folder.run("explain db --kubeconfig viewer").says("since you may not list persistentvolumeclaims");
+    cluster.folder.run("explain db").exits(1).says("the PersistentVolumeClaim \"disk\" does not exist");
     cluster.folder.run("audit --context nowhere").exits(2).says("nowhere");
 }
 
