@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::near_miss::{self, NearMiss};
 use crate::engine::{Outcome, Reason};
-use crate::model::{Labels, PodSpec, Requirement, Taint, Toleration, UNSCHEDULABLE};
+use crate::model::{ClaimName, Labels, PodSpec, Requirement, Taint, Toleration, UNSCHEDULABLE};
 use crate::policy::catalog::{self, Class};
 use crate::policy::{Mode, POOL_LABEL, Policy, Pool};
 use crate::scheduler::admission::RuntimeClass;
@@ -112,24 +112,33 @@ pub(super) fn of_trouble(trouble: &Trouble) -> Option<Blocker> {
             "Create it in this namespace, or correct its name under resourceClaims.".to_owned(),
         ),
         Trouble::NoDevice { claim, class } => device(
-            format!("the {claim} is not allocated, and no device of the class {} is published", quoted(class)),
+            format!("the {}, and no device of the class {} is published", unallocated(claim), quoted(class)),
             Fixer::Administrator,
             "Check the deviceClassName, and have an administrator check the class's driver.".to_owned(),
         ),
         Trouble::DeviceTaints { claim, request, taints, is_all: true } => device(
             format!(
-                "the {claim} is not allocated: its request {} does not tolerate the device taint {}",
+                "the {}: its request {} does not tolerate the device taint {}",
+                unallocated(claim),
                 quoted(request),
                 listed(taints)
             ),
             Fixer::Author,
             format!(
-                "If those devices are meant for it, recreate the claim with the toleration {} in that request.",
+                "If those devices are meant for it, recreate the {claim} with the toleration {} in that request.",
                 as_yaml(&taints[0])
             ),
         ),
         _ => return None,
     })
+}
+
+/// To follow "the". A template is never allocated itself: the claim that is made from it is.
+pub(super) fn unallocated(claim: &ClaimName) -> String {
+    match claim {
+        ClaimName::Claim(_) => format!("{claim} is not allocated"),
+        ClaimName::Template(_) => format!("claim from the {claim} has yet to be allocated"),
+    }
 }
 
 fn as_yaml(taint: &Taint) -> String {

@@ -259,7 +259,10 @@ fn describe_trouble(snapshot: &Snapshot, trouble: &Trouble) -> Option<String> {
             )
         }
         Trouble::Unallocated(claim) => {
-            format!("The {claim} is not allocated, and which devices are free and meet its selectors was not judged")
+            format!(
+                "The {}, and which devices are free and meet its selectors was not judged",
+                blockers::unallocated(claim)
+            )
         }
         Trouble::DeviceTaints { claim, request, taints, is_all: false } => format!(
             "The request {} of the {claim} does not tolerate the device taint {}, which some of its devices have",
