@@ -14,7 +14,7 @@ metadata:
     app.kubernetes.io/name: taintgate
     app.kubernetes.io/instance: "taintgate"
 value: 1000000000
-description: Other pods cannot be created while taintgate has no room to run.
+description: Some pods cannot be created while taintgate has no room to run.
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -96,6 +96,18 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [taintgate]
     verbs: [list, watch, update]
+  # The guard reads these as its parameters, and its author must be allowed to read them all.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+    resourceNames: [taintgate, taintgate-refused]
+    verbs: [get, list, watch, create, patch, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -210,6 +222,7 @@ spec:
             - --service=taintgate
             - --policy=/etc/taintgate/policy/policy.yaml
             - --policy-configmap=taintgate
+            - --guard=on
             - --register=taintgate
             - --tls-secret=taintgate
           ports:

@@ -11,6 +11,7 @@ pub mod engine;
 pub mod explain;
 pub mod field_path;
 pub mod findings;
+pub mod guard;
 pub mod init;
 pub mod manifest;
 pub mod model;

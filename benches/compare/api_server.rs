@@ -1,135 +1,144 @@
 //! What a pod's creation costs through a real API server, and what watching a large cluster costs us.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
-use taintgate::tls::{CurrentIdentity, Identity, server_config};
 
 use crate::control_plane::Cluster;
 use crate::inputs::{POOL_LABEL, cloud_node, configure, peer_reviews};
-use crate::measure::{in_turn, mebibytes, table};
+use crate::measure::{mebibytes, quantile, table};
 use crate::support::objects::{WILDCARD, in_namespace, namespace, pod, review};
-use crate::support::server::{Server, free_port};
-use crate::support::{project, wait_until, yaml, yaml_documents};
+use crate::support::server::{Process, Server, free_port};
+use crate::support::{BINARY, project, wait_until, yaml, yaml_documents};
 
-const NAMESPACES: [&str; 4] = ["none", "canned", "ours", "cel"];
+const ROUNDS: usize = 600;
 
-/// Answers with a fixed patch. It finds the uid and reads nothing else.
-fn serve_canned(port: u16, identity: Identity, patch: String) {
-    let answer = move |Path(phase): Path<String>, body: String| {
-        let uid = body.split_once("\"uid\":\"").map_or("", |(_, rest)| &rest[..36]);
-        let patch =
-            if phase == "mutate" { format!(r#","patchType":"JSONPatch","patch":"{patch}""#) } else { String::new() };
-        let review = format!(
-            r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true{patch}}}}}"#
-        );
-        std::future::ready(([("content-type", "application/json")], review))
-    };
-    let (router, current) =
-        (axum::Router::new().route("/{phase}", axum::routing::post(answer)), Arc::new(CurrentIdentity::default()));
-    current.set(identity);
-    let tls = tokio_rustls::TlsAcceptor::from(server_config(current, None).unwrap());
-    let serve = async move {
-        let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-        while let Ok((socket, _)) = listener.accept().await {
-            socket.set_nodelay(true).unwrap();
-            let stream = TokioIo::new(tls.accept(socket).await.unwrap());
-            tokio::spawn(
-                hyper::server::conn::http1::Builder::new()
-                    .serve_connection(stream, TowerToHyperService::new(router.clone())),
-            );
-        }
-    };
-    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
+pub fn run() {
+    let (cluster, minor) = Cluster::with_mutating_policies(Cluster::api_only);
+    assert_eq!(minor, 34, "the hand-written policies are for Kubernetes 1.34");
+    pod_creation(&cluster);
 }
 
-/// Our own registration, pointed at `port` and narrowed to one namespace.
-fn register(cluster: &Cluster, name: &str, port: u16) {
-    let printed = cluster
-        .folder
-        .run(&format!(
-            "policy registration --name {name} -n default --service hook --service-port {port} --tls-ca tls.crt"
-        ))
-        .ok()
-        .stdout;
+pub fn watching() {
+    large_cluster(&Cluster::api_only(""));
+}
+
+/// Applies what a command prints, narrowed to the namespace `lane`.
+fn install(cluster: &Cluster, lane: &str, binary: &str, arguments: &str) {
+    cluster.add_namespace(lane);
+    let printed =
+        cluster.tool(binary, &format!("policy {arguments} --policy policy.yaml --name {lane}"), "").ok().stdout;
+    let narrow = |target: &mut Value| {
+        target["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": lane}})
+    };
     for mut object in yaml_documents(&printed) {
-        object["webhooks"].as_array_mut().unwrap().iter_mut().for_each(|webhook| {
-            webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": name}})
-        });
-        cluster.apply(&object).ok();
+        object.pointer_mut("/spec/matchConstraints").into_iter().for_each(narrow);
+        object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten().for_each(narrow);
+        cluster.apply_with("--server-side", &object).ok();
     }
 }
 
-pub fn run() {
-    let cluster = Cluster::api_only(
-        "--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true",
-    );
-    pod_creation(&cluster);
-    large_cluster(&cluster);
+fn serve(cluster: &Cluster, lane: &str, binary: &str, flags: &str) -> Server {
+    let arguments = "serve --policy policy.yaml --kubeconfig kubeconfig --tls-cert tls.crt --tls-key tls.key";
+    let server = Server::start_on(&cluster.folder, free_port(), cluster.folder.command(binary, arguments));
+    let registration =
+        format!("registration -n default --service hook --service-port {} --tls-ca tls.crt {flags}", server.port);
+    install(cluster, lane, binary, &registration);
+    server
 }
 
+/// OPA, with the cheapest registration that there is: new pods only, and no conditions.
+fn serve_opa(cluster: &Cluster) -> Process {
+    let port = free_port();
+    let flags = format!(
+        "run -s --skip-version-check -l error --optimize-store-for-read-speed -a 127.0.0.1:{port} --tls-cert-file tls.crt --tls-private-key-file tls.key placement.rego webhook.rego data.json"
+    );
+    let opa = Process::start(cluster.folder.command("opa", &flags), &cluster.folder.path("opa.log"));
+    cluster.add_namespace("opa");
+    for (kind, phase) in [("Mutating", "mutate"), ("Validating", "validate")] {
+        let service =
+            json!({"namespace": "default", "name": "hook", "port": port, "path": format!("/v0/data/webhook/{phase}")});
+        let webhook = json!({
+            "name": "opa.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"service": service, "caBundle": BASE64_STANDARD.encode(cluster.folder.read("tls.crt"))},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "opa"}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+        });
+        let kind = format!("{kind}WebhookConfiguration");
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "opa"}, "webhooks": [webhook]});
+        cluster.apply(&object).ok();
+    }
+    opa
+}
+
+/// Each way of admitting pods has a namespace, and they take turns. `BASELINE_BINARY` adds another build's defaults.
 fn pod_creation(cluster: &Cluster) {
     let made = rcgen::generate_simple_self_signed(["hook.default.svc".to_owned()]).unwrap();
-    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
-    configure(cluster.folder.write("tls.crt", &certificate).write("tls.key", &key), 300);
-    NAMESPACES.iter().for_each(|name| cluster.add_namespace(name));
+    configure(cluster.folder.write("tls.crt", made.cert.pem()).write("tls.key", made.signing_key.serialize_pem()), 300);
     // An ExternalName Service gives production's HTTP/1.1.
     cluster.create(&yaml(
         "{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {type: ExternalName, externalName: localhost}}",
     ));
-    let ours = Server::start(
-        &cluster.folder,
-        "--policy policy.yaml --kubeconfig kubeconfig --tls-cert tls.crt --tls-key tls.key",
-    );
-    register(cluster, "ours", ours.port);
-
-    let requirement = json!({"key": POOL_LABEL, "operator": "In", "values": ["gpu"]});
-    let terms = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
-    let patch = json!([
-        {"op": "add", "path": "/spec/tolerations/-", "value": {"key": "pool.example.com/gpu", "operator": "Equal", "value": "true", "effect": "NoSchedule"}},
-        {"op": "add", "path": format!("{terms}/0/matchExpressions/-"), "value": requirement},
-        {"op": "add", "path": format!("{terms}/1/matchExpressions/-"), "value": requirement},
-        {"op": "add", "path": "/metadata/annotations", "value": {"taintgate.dev/pools": "gpu"}},
-    ]);
-    let canned_port = free_port();
-    serve_canned(
-        canned_port,
-        Identity::from_pem(certificate.as_bytes(), key.as_bytes()).unwrap(),
-        BASE64_STANDARD.encode(patch.to_string()),
-    );
-    register(cluster, "canned", canned_port);
-    cluster.kubectl(&format!("apply -f {}", project("benches/peers/cel.yaml"))).ok();
-
-    table("median time to create a pod | no admission | canned webhooks | taintgate | over canned | built-in CEL");
-    let mut client = cluster.client().unwrap();
-    for (size, mut review) in peer_reviews() {
-        let mut pod = review["request"]["object"].take();
-        pod["metadata"] = json!({"generateName": "p-", "labels": pod["metadata"]["labels"]});
-        let body = pod.to_string();
-        let mut create = |which: usize| {
-            client.request("POST", &format!("/api/v1/namespaces/{}/pods", NAMESPACES[which]), &body).unwrap()
-        };
-        wait_until("all three inject the same", || {
-            let [canned, ours, cel] = [1, 2, 3].map(|which| create(which).json()["spec"].take());
-            canned == ours && ours == cel && ours.to_string().contains("pool.example.com/gpu")
-        });
-        let [none, canned, ours, cel] = in_turn(600, |which| {
-            let started = Instant::now();
-            assert_eq!(create(which).status, 201);
-            started.elapsed().as_secs_f64() * 1000.0
-        });
-        println!(
-            "| {size} | {none:.2} ms | {canned:.2} ms | {ours:.2} ms | {:+.1}% | {cel:.2} ms |",
-            (ours / canned - 1.0) * 100.0
-        );
+    let mut lanes = vec![("none", "no admission")];
+    let mut servers = Vec::new();
+    for (lane, title, flags) in [
+        ("ours", "taintgate", ""),
+        ("inject", "with `guard.inject`", "--guard inject"),
+        ("unguarded", "with no guard", "--guard off"),
+    ] {
+        servers.push(serve(cluster, lane, BINARY, flags));
+        lanes.push((lane, title));
     }
-    assert!(cluster.api("POST", "/api/v1/namespaces/cel/pods", &pod("p", "", WILDCARD)).body.contains("wildcard"));
-    cluster.kubectl("delete mutatingwebhookconfigurations,validatingwebhookconfigurations --all").ok();
+    if let Ok(binary) = std::env::var("BASELINE_BINARY") {
+        servers.push(serve(cluster, "baseline", &binary, ""));
+        lanes.push(("baseline", "baseline"));
+    }
+    install(cluster, "compiled", BINARY, "compile");
+    let _opa = serve_opa(cluster);
+    ["none", "cel"].iter().for_each(|name| cluster.add_namespace(name));
+    cluster.kubectl(&format!("apply -f {}", project("benches/peers/cel.yaml"))).ok();
+    lanes.extend([("compiled", "`policy compile`"), ("opa", "OPA"), ("cel", "hand-written CEL")]);
+
+    let titles: Vec<_> = lanes.iter().map(|(_, title)| *title).collect();
+    table(&format!("median time to create a pod | {}", titles.join(" | ")));
+    let mut client = cluster.client().unwrap();
+    let mut create =
+        |lane: &str, body: &str| client.request("POST", &format!("/api/v1/namespaces/{lane}/pods"), body).unwrap();
+    for (lane, _) in &lanes[1..] {
+        wait_until("a wildcard is refused", || {
+            create(lane, &pod("p", "", WILDCARD).to_string().replace("\"name\":\"p\"", "\"generateName\":\"p\"")).status
+                != 201
+        });
+    }
+    for (size, mut review) in peer_reviews() {
+        let mut pooled = review["request"]["object"].take();
+        pooled["metadata"] = json!({"generateName": "p-", "labels": pooled["metadata"]["labels"]});
+        let mut plain = pooled.clone();
+        plain["metadata"]["labels"].as_object_mut().unwrap().remove(POOL_LABEL);
+        for (kind, body) in [("plain", plain.to_string()), ("pooled", pooled.to_string())] {
+            wait_until("all admit the pod alike", || {
+                let specs: Vec<_> =
+                    lanes[1..].iter().map(|(lane, _)| create(lane, &body).json()["spec"].take()).collect();
+                let is_injected = specs[0].to_string().contains("pool.example.com/gpu");
+                specs[0].is_object() && specs.iter().all(|spec| *spec == specs[0]) && is_injected == (kind == "pooled")
+            });
+            let mut samples = vec![Vec::new(); lanes.len()];
+            let (mut order, mut random): (Vec<_>, _) = ((0..lanes.len()).collect(), fastrand::Rng::with_seed(1));
+            for _ in 0..ROUNDS {
+                // A request leaves work behind, such as garbage to collect, so none may always follow the same other.
+                random.shuffle(&mut order);
+                for &which in &order {
+                    let started = Instant::now();
+                    assert_eq!(create(lanes[which].0, &body).status, 201);
+                    samples[which].push(started.elapsed().as_secs_f64() * 1000.0);
+                }
+            }
+            let medians: Vec<_> = samples.into_iter().map(|times| quantile(times, 0.5)).collect();
+            let added: Vec<_> = medians[1..].iter().map(|median| format!("{:+.2} ms", median - medians[0])).collect();
+            println!("| {kind}, {size} | {:.2} ms | {} |", medians[0], added.join(" | "));
+        }
+    }
 }
 
 fn large_cluster(cluster: &Cluster) {

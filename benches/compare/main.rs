@@ -26,6 +26,7 @@ fn main() {
         ("fleet", fleet::run),
         ("policy", review::run),
         ("apiserver", api_server::run),
+        ("watching", api_server::watching),
         ("strain", strain::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -40,6 +40,13 @@ certificates:
   # A ConfigMap whose ca.crt signed the API server's client certificate. Others are then refused.
   clientCAConfigMap: ""
 
+guard:
+  # The server compiles the policy into the API server, so that pods still start while no replica answers.
+  # A static registration has no guard.
+  enabled: true
+  # Injects there too, if the API server has MutatingAdmissionPolicy.
+  inject: false
+
 registration:
   # The chart writes the webhook configurations, and the server gets no right to.
   # Needs certManager, or existingSecret with caBundle.

@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod built_in;
 mod check;
 mod cluster_source;
 mod explain;

@@ -1,16 +1,10 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::ensure;
-
-use super::args::Installation;
-use super::{Exit, output};
-use crate::cluster::Configuration;
+use super::{Exit, built_in, output};
 use crate::engine::Rule;
 use crate::policy_files;
 use crate::text::{counted, printable};
-use crate::tls;
-use crate::webhook::registration_of;
 
 /// Work with a policy file
 #[derive(clap::Subcommand)]
@@ -33,20 +27,16 @@ pub(super) enum Command {
     /// Print the JSON Schema of a policy file, for editors
     #[command(after_help = "Example:\n  taintgate policy schema > policy.schema.json")]
     Schema,
-    /// Print the webhook configurations that follow from a policy
+    /// Print the webhook configurations and the guard that follow from a policy
     #[command(
-        after_help = "Example:\n  taintgate policy registration --policy policy.yaml --tls-ca ca.crt | kubectl apply -f -"
+        after_help = "Example:\n  taintgate policy registration --policy policy.yaml --tls-ca ca.crt | kubectl apply --server-side -f -"
     )]
-    Registration {
-        /// The name of both objects
-        #[arg(long, default_value = "taintgate")]
-        name: String,
-        /// The CA that signed the webhook's certificate. Leave it out if cert-manager injects it
-        #[arg(long, value_name = "FILE")]
-        tls_ca: Option<PathBuf>,
-        #[command(flatten)]
-        installation: Installation,
-    },
+    Registration(built_in::RegistrationArgs),
+    /// Print the policy as Kubernetes' own admission policies, for use with no server
+    #[command(
+        after_help = "Example:\n  taintgate policy compile --policy policy.yaml --kubernetes-version 1.36 | kubectl apply --server-side -f -"
+    )]
+    Compile(built_in::CompileArgs),
 }
 
 pub(super) fn run(command: Command, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
@@ -61,18 +51,8 @@ pub(super) fn run(command: Command, policy_file: Option<&Path>) -> anyhow::Resul
             output::print(|out| out.write_all(text.as_bytes()))?;
         }
         Command::Schema => output::print_json(&crate::policy::schema(&Rule::ids()))?,
-        Command::Registration { name, tls_ca, installation } => {
-            let source = installation.policy_source(policy_file);
-            let (policy, endpoint) = (source.compile(&source.read()?)?, installation.endpoint());
-            let ca = tls_ca.as_deref().map(tls::read).transpose()?;
-            let ca_bundle = tls::split_bundle(&ca.unwrap_or_default());
-            ensure!(tls_ca.is_none() || !ca_bundle.is_empty(), tls::Error::NoCertificate("the CA file"));
-            let objects = Configuration::BOTH
-                .map(|configuration| registration_of(&policy, &endpoint).object(configuration, &name, &ca_bundle));
-            output::print(|out| {
-                objects.iter().try_for_each(|object| writeln!(out, "---\n{}", crate::yaml::to_block(object).join("\n")))
-            })?;
-        }
+        Command::Registration(args) => built_in::registration(args, policy_file)?,
+        Command::Compile(args) => built_in::compile(args, policy_file)?,
     }
     Ok(Exit::Clean)
 }

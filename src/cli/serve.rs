@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use super::args::Installation;
 use super::{Exit, output, try_it};
 use crate::cluster::Access;
+use crate::guard::GuardSetting;
 use crate::tls::{DevelopmentPair, Rotation};
 use crate::webhook::{CertificateSource, PolicySource, Server, Settings};
 
@@ -70,6 +71,9 @@ pub(super) struct Args {
     /// Fill in the two webhook configurations of this name once serving
     #[arg(long, env = "TAINTGATE_REGISTER", value_name = "NAME", help_heading = "Cluster")]
     register: Option<String>,
+    /// With --register: compile the policy into the API server, so that it holds while no replica answers
+    #[arg(long, env = "TAINTGATE_GUARD", default_value = "on", help_heading = "Cluster")]
+    guard: GuardSetting,
     /// Also follow the keys policy.yaml and mode of this ConfigMap, so that all replicas change together
     #[arg(long, env = "TAINTGATE_POLICY_CONFIGMAP", value_name = "NAME", help_heading = "Cluster")]
     policy_configmap: Option<String>,
@@ -134,6 +138,7 @@ pub(super) fn run(args: Args, policy_file: Option<&Path>) -> anyhow::Result<Exit
         client_ca: args.client_ca,
         cluster,
         register: args.register.map(|name| (name, endpoint)),
+        guard: args.guard,
         shutdown_delay: args.shutdown_delay,
     };
 

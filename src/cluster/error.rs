@@ -54,6 +54,11 @@ impl Error {
         }
     }
 
+    /// Whether the same request may well succeed in a moment.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429 | 500.., .. })
+    }
+
     pub(super) fn timed_out(action: impl Into<String>) -> Self {
         Self::Unreachable { action: action.into(), cause: "no answer in time".to_owned() }
     }

@@ -11,7 +11,9 @@ mod list;
 mod live;
 mod proxy;
 mod registration;
+mod route;
 mod store;
+mod stored_configuration;
 mod watch;
 
 pub use cache::Cache;
@@ -21,5 +23,7 @@ pub use error::Error;
 pub use installed::Installed;
 pub use list::{Collection, Reader};
 pub use live::LiveReader;
-pub use registration::{Configuration, Endpoint, Registration, Stored};
+pub use registration::{ADMISSION_GROUP, Configuration, Endpoint, Registration, STAMP_ANNOTATION, Stage, Stamp};
+pub use route::{GuardId, REVIEW_LABEL, REVIEW_NEEDED, REVIEW_REFUSED, Route};
+pub use stored_configuration::{AddedSelectors, Stored};
 pub use watch::{Followed, Seen};

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Serialize;
@@ -20,7 +20,8 @@ const WATCH_SECONDS: u32 = 18;
 /// A connection that is silent for this long has failed. It is less than the five seconds past the end of a watch
 /// after which kube would reconnect without a word.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server takes several seconds to compile a guard of a thousand pools.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Watches for ever, reporting `None` on each failure. It then lists afresh, because only the end of
 /// a list tells that the view is current again.
@@ -91,6 +92,18 @@ where
         self.latest.borrow().clone()
     }
 
+    /// Looks at the object without copying it.
+    pub fn inspect<T>(&self, look: impl FnOnce(&Seen<K>) -> T) -> T {
+        look(&self.latest.borrow())
+    }
+
+    /// Returns when the watch has delivered something since the last call.
+    pub async fn changed(&mut self) {
+        if self.latest.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     /// The object, if the watch has delivered it since the last call.
     pub fn take_news(&mut self) -> Option<Seen<K>> {
         self.latest.has_changed().is_ok_and(|has_changed| has_changed).then(|| self.latest.borrow_and_update().clone())
@@ -108,6 +121,21 @@ where
         self.write(self.api.patch(&self.name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object))).await
     }
 
+    /// Asks whether the API server would take this version.
+    pub async fn try_replace(&self, object: &K) -> Result<Option<K>, Error> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        self.write(self.api.replace(&self.name, &params, object)).await
+    }
+
+    /// Deletes the object, if it still exists.
+    pub async fn delete(&self) -> Result<(), Error> {
+        let params = DeleteParams::default();
+        match self.write(self.api.delete(&self.name, &params)).await {
+            Ok(_) | Err(Error::Refused { code: 404, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Gives up the ownership of the fields that taintgate wrote. A server-side apply, such as Helm's when it
     /// takes over the registration, is refused if it changes a field that another writer owns.
     pub async fn disown(&self, mut object: K) -> Result<(), Error> {
@@ -121,7 +149,7 @@ where
         Ok(())
     }
 
-    async fn write(&self, request: impl Future<Output = kube::Result<K>>) -> Result<Option<K>, Error> {
+    async fn write<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>, Error> {
         let action = || format!("write {}", self.what);
         match tokio::time::timeout(WRITE_TIMEOUT, request).await.map_err(|_| Error::timed_out(action()))? {
             Ok(written) => Ok(Some(written)),

@@ -74,6 +74,11 @@ impl<'a> Identity<'a> {
     }
 }
 
+/// Whether this is a kubelet's copy of a static pod.
+pub fn is_mirror(pod: &Pod, sender: &User) -> bool {
+    form_of(pod, Origin::Verified(sender)) == Form::MirrorPod
+}
+
 fn form_of(pod: &Pod, origin: Origin<'_>) -> Form {
     let is_kubelet = |user: &User| {
         user.username.starts_with("system:node:") && user.groups.iter().any(|group| group == "system:nodes")

@@ -30,7 +30,7 @@ mod selection;
 mod update;
 mod verdict;
 
-pub use applicant::{CONTROLLER_ACCOUNTS, CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER};
+pub use applicant::{CONTROLLER_ACCOUNTS, CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER, is_mirror};
 pub use cluster::{AdmissionDefaults, Cluster, Lookup, Missing, NodeSearch};
 pub use finding::{Finding, distinct};
 pub use injected::Injected;

@@ -24,6 +24,11 @@ impl Patch {
         self.0.append(&mut later.0);
     }
 
+    /// `has_labels` says whether the pod has any, after the additions so far.
+    pub fn add_label(&mut self, key: &'static str, value: &str, has_labels: bool) {
+        self.0.push(entry("labels", key, value, !has_labels));
+    }
+
     /// For applying to a tree. The webhook serialises the patch itself, since a tree would cost a fifth of a review.
     pub fn to_json_patch(&self) -> json_patch::Patch {
         // Every addition serialises as a valid `add`.

@@ -61,7 +61,9 @@ fn mutate(applicant: &Applicant<'_>, pod: &Pod) -> Outcome {
         patcher.annotate_injected(text);
     }
     let (injected, patch) = patcher.finish();
-    Outcome { parking: park::of_new(applicant, &injected), patch, ..outcome }
+    let parking = park::of_new(applicant, &injected);
+    let pod = if let Cow::Owned(injected) = injected { Some(injected) } else { None };
+    Outcome { parking, patch, pod, ..outcome }
 }
 
 fn judge(applicant: &Applicant<'_>, completed: &Completed<'_>) -> Outcome {

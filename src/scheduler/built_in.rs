@@ -4,10 +4,10 @@ use crate::model::{Effect, NOT_READY, PodSpec, Toleration, UNREACHABLE, UNSCHEDU
 
 /// Unless the API server's flags say otherwise.
 pub const DEFAULT_SECONDS: i64 = 300;
-const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
+pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
 /// What the DaemonSet controller has its pods tolerate with `NoSchedule`; the last only with `hostNetwork`.
-const DAEMON_KEYS: [&str; 5] = [
+pub const DAEMON_KEYS: [&str; 5] = [
     "node.kubernetes.io/disk-pressure",
     MEMORY_PRESSURE,
     "node.kubernetes.io/pid-pressure",

@@ -9,12 +9,13 @@ use arc_swap::ArcSwap;
 
 use super::answer;
 use super::default_seconds::DefaultSeconds;
+use super::labelling::{self, Judge};
 use super::lookups::Lookups;
 use super::metrics::{Ending, Metrics};
 use super::query;
 use super::refusals::Refusals;
 use super::review::{Change, Request, Response, Reviewed};
-use crate::cluster::Cache;
+use crate::cluster::{Cache, GuardId, REVIEW_LABEL, REVIEW_NEEDED, Route};
 use crate::engine::{self, AdmissionDefaults, KnownObjects, Modes, Origin, Outcome, Parking, Question, Subject};
 use crate::field_path::FieldPath;
 use crate::model::{Controller, Pod, Workload};
@@ -40,6 +41,8 @@ pub enum Rejection {
 pub(super) struct Policies {
     pub current: Arc<Policy>,
     pub adjacent: Option<Arc<Policy>>,
+    /// The guard that `current` compiles to.
+    pub guard: Option<GuardId>,
 }
 
 /// Decides reviews.
@@ -65,7 +68,7 @@ impl Admission {
     pub fn with_objects(policy: Policy, fixed: KnownObjects) -> Self {
         let metrics = Metrics::new();
         metrics.set_policy(&policy);
-        let policies = ArcSwap::from_pointee(Policies { current: Arc::new(policy), adjacent: None });
+        let policies = ArcSwap::from_pointee(Policies { current: Arc::new(policy), adjacent: None, guard: None });
         Self {
             policies,
             cache: None,
@@ -80,22 +83,18 @@ impl Admission {
         self.policies.load().current.clone()
     }
 
-    /// The AdmissionReview that answers `body`.
+    /// The AdmissionReview that answers `body`, where there is no guard.
     pub async fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let answer = self.answer(phase, body).await;
-        let ending = match &answer {
-            Ok((_, ending)) => *ending,
-            Err(Rejection::NotAReview(_)) => Ending::BadRequest,
-            Err(error @ Rejection::Unavailable(_)) => {
-                tracing::error!(%error, "review failed");
-                Ending::Error
-            }
-        };
-        self.metrics.count_review(phase, ending);
-        answer.map(|(review, _)| review)
+        self.answer(phase, &Route::Direct, body).await.map(|(review, _)| review)
     }
 
-    async fn answer(&self, phase: Phase, body: &[u8]) -> Result<(Vec<u8>, Ending), Rejection> {
+    /// The same on any route, with how the review ended. The caller counts that, if someone is still there to hear it.
+    pub(super) async fn answer(
+        &self,
+        phase: Phase,
+        route: &Route,
+        body: &[u8],
+    ) -> Result<(Vec<u8>, Ending), Rejection> {
         let (request, reviewed) = Request::decode(body).map_err(Rejection::NotAReview)?;
         let policies = self.policies.load_full();
         let policy = &policies.current;
@@ -105,7 +104,7 @@ impl Admission {
                 let lookups = Lookups::new(policy, self.cache.as_ref(), &self.fixed, AdmissionDefaults::default());
                 Box::pin(query::answer(policy, lookups, &request, (asked, &pod.new))).await?
             }
-            (Phase::Mutate, Reviewed::Pod(pod)) => self.mutate(policy, &request, pod).await?,
+            (Phase::Mutate, Reviewed::Pod(pod)) => self.mutate(&policies, route, &request, pod, body).await?,
             (Phase::Mutate, _) => (Response::allowing(&request.uid), Ending::Allowed),
             (Phase::Validate, Reviewed::Pod(pod)) => self.validate_pod(&policies, &request, pod, body).await?,
             (Phase::Validate, other) => Box::pin(self.validate_other(policy, &request, other)).await?,
@@ -113,18 +112,71 @@ impl Admission {
         Ok((response.encode(), ending))
     }
 
-    async fn mutate<'r>(&self, policy: &Policy, request: &'r Request, pod: &Change<Pod>) -> Answer<'r> {
-        let question = ask(Question::Mutate, request, pod, Subject::Pod);
-        let Outcome { pools, mut patch, parking, .. } =
+    async fn mutate<'r>(
+        &self,
+        policies: &Policies,
+        route: &Route,
+        request: &'r Request,
+        pod: &Change<Pod>,
+        body: &[u8],
+    ) -> Answer<'r> {
+        let (policy, question) = (&policies.current, ask(Question::Mutate, request, pod, Subject::Pod));
+        let watched_labels = match (&self.cache, route) {
+            (Some(cache), Route::Guarded(_)) if !policy.families.is_empty() => {
+                Some(cache.namespace(&request.namespace))
+            }
+            _ => None,
+        };
+        let Outcome { pools, mut patch, parking, pod: injected, .. } =
             self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
+        let mut has_labels = !pod.new.metadata.labels.is_empty();
         // The first refusal leaves an event that tells the DaemonSet's owner why. A dry run must not use it up.
         if let (Some(Parking::Due { refuse, park }), false) = (parking, request.dry_run) {
             patch.append(if self.refusals.is_first(&pod.new) { refuse } else { park });
+            has_labels = true;
         }
         for injected in pools.iter().filter(|pool| pool.added.is_some()) {
             self.metrics.count_injection(injected.pool.bounded_name(), Ending::Patched);
         }
+        let injected = injected.as_ref().unwrap_or(&pod.new);
+        // Every guard admits a mirror pod, which must stay as its kubelet wrote it.
+        let (Route::Guarded(installed), None, false) =
+            (route, &pod.old, engine::is_mirror(injected, &request.user_info))
+        else {
+            return Ok(answer::patching(request, &patch));
+        };
+
+        let question = ask_about(Question::Validate, request, Subject::Pod(injected));
+        let verdict = self.evaluate(policy, &question, self.defaults(policy, &pod.new, body)).await.ok();
+        let has_just_joined =
+            watched_labels.is_some_and(|labels| labelling::has_just_joined(policy, labels.as_ref(), &pools));
+        let label = injected.metadata.labels.get(REVIEW_LABEL);
+        let judge = match labelling::choose(policy, policies.guard.as_ref(), installed, injected, verdict.as_ref()) {
+            Judge::Guard if has_just_joined => Judge::Validator(REVIEW_NEEDED),
+            judge => judge,
+        };
+        match (judge, verdict) {
+            (Judge::Validator(value), _) if label.is_none_or(|label| label != value) => {
+                patch.add_label(REVIEW_LABEL, value, has_labels)
+            }
+            (Judge::Mutator, Some(verdict)) if label.is_none() => {
+                let (Response { warnings, audit_annotations, .. }, ending) =
+                    answer::judging(request, &verdict, None, &self.metrics);
+                self.metrics.count_review(Phase::Validate, ending);
+                let (response, ending) = answer::patching(request, &patch);
+                return Ok((Response { warnings, audit_annotations, ..response }, ending));
+            }
+            _ => {}
+        }
         Ok(answer::patching(request, &patch))
+    }
+
+    fn defaults(&self, policy: &Policy, pod: &Pod, body: &[u8]) -> AdmissionDefaults {
+        let mut defaults = AdmissionDefaults::default();
+        if policy.max_toleration_seconds.is_some() {
+            defaults.toleration_seconds = self.default_seconds.learn(pod, body);
+        }
+        defaults
     }
 
     async fn validate_pod<'r>(
@@ -134,10 +186,7 @@ impl Admission {
         pod: &Change<Pod>,
         body: &[u8],
     ) -> Answer<'r> {
-        let mut defaults = AdmissionDefaults::default();
-        if policies.current.max_toleration_seconds.is_some() {
-            defaults.toleration_seconds = self.default_seconds.learn(&pod.new, body);
-        }
+        let defaults = self.defaults(&policies.current, &pod.new, body);
         let question = ask(Question::Validate, request, pod, Subject::Pod);
         let mut outcome = self.evaluate(&policies.current, &question, defaults).await?;
         // A pod can be mutated under one policy and validated under the next. It is not refused for that.

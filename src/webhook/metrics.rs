@@ -59,6 +59,33 @@ impl Ending {
     }
 }
 
+/// What would happen in an outage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum GuardState {
+    /// In force, and compiled from this replica's policy.
+    Current,
+    /// In force, and compiled from another.
+    Stale,
+    Missing,
+    /// The policy does not fit into an admission policy.
+    TooLarge,
+    /// The API server would not store or run it.
+    Refused,
+    /// None is wanted.
+    Off,
+}
+
+impl GuardState {
+    const ALL: [(Self, &str); 6] = [
+        (Self::Current, "current"),
+        (Self::Stale, "stale"),
+        (Self::Missing, "missing"),
+        (Self::TooLarge, "too_large"),
+        (Self::Refused, "refused"),
+        (Self::Off, "off"),
+    ];
+}
+
 /// What can be reloaded.
 #[derive(Clone, Copy)]
 pub(super) enum Reloadable {
@@ -83,6 +110,7 @@ pub(super) struct Metrics {
     reload_failures: Family<Labels<1>, Counter>,
     reload_failing: Family<Labels<1>, Gauge>,
     registered: Family<Labels<1>, Gauge>,
+    guard: Family<Labels<1>, Gauge>,
     pub certificate_expiry: Gauge,
     pub cache_current: Gauge,
 }
@@ -136,6 +164,7 @@ impl Metrics {
                 "1 while the webhook configuration is filled in and trusts this replica",
                 Family::default(),
             ),
+            guard: add(into, "guard", "1 for the state that the guard is in", Family::default()),
             certificate_expiry: add(
                 into,
                 "certificate_expiry_timestamp_seconds",
@@ -153,6 +182,7 @@ impl Metrics {
         for source in [Reloadable::Policy, Reloadable::Certificate] {
             metrics.record_reload(source, true);
         }
+        metrics.set_guard(GuardState::Missing);
         metrics
     }
 
@@ -184,6 +214,12 @@ impl Metrics {
 
     pub fn set_registered(&self, kind: &'static str, is_registered: bool) {
         self.registered.get_or_create(&[("configuration", kind)]).set(i64::from(is_registered));
+    }
+
+    pub fn set_guard(&self, state: GuardState) {
+        for (other, name) in GuardState::ALL {
+            self.guard.get_or_create(&[("state", name)]).set(i64::from(other == state));
+        }
     }
 
     /// The classic text format, which every scraper and `promtool` read.

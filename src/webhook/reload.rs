@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use super::admission::Policies;
 use super::metrics::Reloadable;
+use super::registrar::Plan;
 use super::routes::App;
 use super::{POLL_INTERVAL, PolicySource};
 use crate::cluster::{Followed, Seen};
@@ -118,15 +119,16 @@ impl Reloader {
     ) -> Result<(), LoadError> {
         let (settings, source) = (PolicySource { config_map_mode: mode, ..self.settings.clone() }, source?);
         let name = source[0].name.clone();
-        let compile = move || settings.compile(&source).map(|policy| (policy, source));
+        let compile = move || settings.compile(&source).map(|policy| (Plan::new(Arc::new(policy)), source));
         let compiled = tokio::task::spawn_blocking(compile).await;
-        let (policy, source) = compiled.map_err(|failure| SourceError::new(&name, failure.to_string()))??;
+        let (plan, source) = compiled.map_err(|failure| SourceError::new(&name, failure.to_string()))??;
         (self.last_good, self.settings.config_map_mode) = (source, mode);
-        self.change_over(Arc::new(policy)).await;
+        self.change_over(plan).await;
         Ok(())
     }
 
-    async fn change_over(&self, new: Arc<Policy>) {
+    async fn change_over(&self, plan: Plan) {
+        let (new, guard) = (plan.policy.clone(), plan.guard_id());
         let admission = &self.app.admission;
         let old = admission.policy();
         if (&old.hash, old.forced_mode()) == (&new.hash, new.forced_mode()) {
@@ -135,14 +137,23 @@ impl Reloader {
         // A replica that is still starting has served nothing, so it has nothing to hand over.
         let is_starting = self.app.awaits_policy.load(Ordering::Relaxed);
         let pause = async |time| sleep(if is_starting { Duration::ZERO } else { time }).await;
-        admission.policies.store(Arc::new(Policies { current: old.clone(), adjacent: Some(new.clone()) }));
+        let old_guard = self.app.plan.send_replace(Arc::new(plan)).guard_id();
+        admission.policies.store(Arc::new(Policies {
+            current: old.clone(),
+            adjacent: Some(new.clone()),
+            guard: old_guard,
+        }));
         pause(LEAD_TIME).await;
-        admission.policies.store(Arc::new(Policies { current: new.clone(), adjacent: Some(old) }));
+        admission.policies.store(Arc::new(Policies {
+            current: new.clone(),
+            adjacent: Some(old),
+            guard: guard.clone(),
+        }));
         admission.metrics.set_policy(&new);
         tracing::info!(hash = new.hash, mode = new.mode.as_str(), pools = new.pools.len(), "policy reloaded");
         warn_of_missing_kinds(&self.app).await;
         pause(LAG_TIME).await;
-        admission.policies.store(Arc::new(Policies { current: new, adjacent: None }));
+        admission.policies.store(Arc::new(Policies { current: new, adjacent: None, guard }));
     }
 }
 

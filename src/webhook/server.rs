@@ -18,6 +18,7 @@ use super::registrar::Registrar;
 use super::routes::{App, Routes};
 use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource, reload};
 use crate::cluster::{self, Access, Cache, Endpoint, Purpose};
+use crate::guard::GuardSetting;
 use crate::policy::Policy;
 use crate::tls;
 use crate::yaml::Source;
@@ -31,6 +32,7 @@ pub struct Settings {
     pub cluster: Option<Access>,
     /// The name of the two webhook configurations to fill in, and the address to give in them.
     pub register: Option<(String, Endpoint)>,
+    pub guard: GuardSetting,
     pub shutdown_delay: Duration,
 }
 
@@ -66,7 +68,11 @@ impl Server {
             Some(access) => Some(cluster::connect(access, Purpose::Webhook).await?),
             None => None,
         };
-        let app = Arc::new(App::new(Admission::new(policy, client.as_ref().map(Cache::start))));
+        let app = Arc::new(App::new(
+            Admission::new(policy, client.as_ref().map(Cache::start)),
+            settings.register.is_some(),
+            settings.guard,
+        ));
         app.awaits_policy.store(settings.policy.config_map.is_some(), Ordering::Relaxed);
         app.awaits_trust.store(settings.register.is_some(), Ordering::Relaxed);
         let registered_host = settings.register.as_ref().map(|(_, endpoint)| endpoint.host());
@@ -82,7 +88,7 @@ impl Server {
         let registrar = client
             .as_ref()
             .zip(settings.register)
-            .map(|(client, (name, endpoint))| Registrar::start(client, &name, endpoint));
+            .map(|(client, (name, endpoint))| Registrar::start(client, &name, endpoint, &app));
 
         let webhook = Listener {
             routes: Routes::Webhook(app.clone()),
@@ -148,9 +154,19 @@ async fn maintain(app: Arc<App>, mut certificates: Certificates, mut registrar: 
     let mut is_trusted = true;
     loop {
         certificates.refresh(&app, is_trusted).await;
-        if let Some(registrar) = &mut registrar {
+        let mut next_round = std::pin::pin!(tokio::time::sleep(POLL_INTERVAL));
+        let Some(registrar) = &mut registrar else {
+            next_round.await;
+            continue;
+        };
+        // An emptied configuration must be refilled at once. Certificates keep their pace, which lets each step spread.
+        loop {
             is_trusted = registrar.refresh(&app, &certificates.ca_bundle).await;
+            tokio::select! {
+                biased;
+                () = &mut next_round => break,
+                () = registrar.changed() => {}
+            }
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

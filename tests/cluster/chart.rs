@@ -47,14 +47,26 @@ fn a_static_registration_is_what_the_binary_prints() {
         folder.write("p.yaml", policy_text(&format!("mode: {mode}\nignoreNamespaces: [zeta, alpha]")));
         let rendered = template(&folder, "--set-file policy=p.yaml,registration.caBundle=dev-ca.crt --set registration.static=true,certificates.existingSecret=tls").ok().stdout;
         let printed = folder
-            .run("policy registration -p p.yaml --tls-ca dev-ca.crt --service gate-taintgate -n guard")
+            .run("policy registration --guard off -p p.yaml --tls-ca dev-ca.crt --service gate-taintgate -n guard")
             .ok()
             .stdout;
         let webhooks = |text: &str| {
-            of_kind(text, "WebhookConfiguration").iter().map(|object| object["webhooks"].clone()).collect::<Vec<_>>()
+            let in_use = |object: &Value| {
+                object["webhooks"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .filter(|webhook| webhook["rules"][0].is_object())
+                    .cloned()
+                    .collect()
+            };
+            of_kind(text, "WebhookConfiguration").iter().map(in_use).collect::<Vec<Value>>()
         };
         assert_eq!((webhooks(&rendered), webhooks(&rendered).len()), (webhooks(&printed), 2));
-        assert!(!rendered.contains("update") && !rendered.contains("--register"), "the server needs no right to write");
+        assert!(
+            !rendered.contains(", update") && !rendered.contains("--register"),
+            "the server needs no right to write"
+        );
     }
 }
 

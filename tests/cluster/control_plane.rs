@@ -73,6 +73,15 @@ impl Cluster {
         cluster
     }
 
+    /// Starts a cluster that has MutatingAdmissionPolicy if its version can, and gives that minor version.
+    pub fn with_mutating_policies(start: fn(&str) -> Self) -> (Self, u32) {
+        let version = Outcome::of(std::process::Command::new("kube-apiserver").arg("--version"), "").ok().stdout;
+        let minor = version.split('.').nth(1).unwrap().parse().unwrap();
+        let gate =
+            "--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true";
+        (start(if matches!(minor, 34 | 35) { gate } else { "" }), minor)
+    }
+
     pub fn start_api_server(&mut self) {
         let mut process = spawn(&self.folder, "kube-apiserver", &self.api_flags);
         for path in ["/readyz", "/api/v1/namespaces/default"] {
@@ -191,7 +200,8 @@ impl Cluster {
         self.api("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod("probe", "", WILDCARD))
     }
 
-    /// Runs the webhook at a loopback URL, registered as `policy registration` prints it.
+    /// Runs the webhook at a loopback URL, registered as `policy registration` prints it. With no guard, which
+    /// takes a second to load, the engine answers for every pod from the start.
     pub fn serve(&self, policy_body: &str) -> Server {
         self.folder.write(
             "policy.yaml",
@@ -207,7 +217,7 @@ impl Cluster {
             .tool(
                 BINARY,
                 &format!(
-                    "policy registration --policy {policy} --tls-ca certs/dev-ca.crt --url https://127.0.0.1:{}",
+                    "policy registration --guard off --policy {policy} --tls-ca certs/dev-ca.crt --url https://127.0.0.1:{}",
                     server.port
                 ),
                 "",

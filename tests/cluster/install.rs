@@ -1,12 +1,13 @@
 //! The life of an installation.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::control_plane::Cluster;
+use crate::load::{StopOnDrop, create_pods_until};
 use crate::release::{BLUE, Release};
 use crate::support::objects::*;
 use crate::support::server::{Server, free_port};
@@ -33,7 +34,7 @@ fn installs_in_audit_mode_registers_itself_and_cannot_lock_up_the_cluster() {
     drop(auditing);
     assert_eq!(cluster.probe().status, 201);
 
-    release.helm("upgrade taintgate chart --reuse-values --set-file policy=policy.yaml").ok();
+    release.helm("upgrade taintgate chart --reuse-values --set guard.enabled=false --set-file policy=policy.yaml").ok();
     let enforcing = release.start_replica("b");
     wait_until("the webhook injects", || release.injected_colour() == "blue");
     release.wait_until_enforcing();
@@ -72,29 +73,6 @@ fn installs_in_audit_mode_registers_itself_and_cannot_lock_up_the_cluster() {
     );
 }
 
-/// Ends the load when the steps end, even by a failed assertion.
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-fn create_pods_until(stop: &AtomicBool, cluster: &Cluster) -> (usize, Vec<String>) {
-    let (mut client, body) = (cluster.client().unwrap(), pod("p", "taintgate.dev/pool: a", "").to_string());
-    let mut create = || {
-        std::thread::sleep(Duration::from_millis(30));
-        client.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", &body).unwrap()
-    };
-    let replies: Vec<_> = (0..20_000)
-        .take_while(|_| !stop.load(Ordering::Relaxed))
-        .map(|_| create())
-        .map(|reply| (reply.status != 201).then_some(reply.body))
-        .collect();
-    (replies.len(), replies.into_iter().flatten().collect())
-}
-
 #[test]
 fn no_request_fails_through_upgrades_rotations_and_replaced_replicas() {
     let (release, _) = Release::install(
@@ -106,8 +84,9 @@ fn no_request_fails_through_upgrades_rotations_and_replaced_replicas() {
     });
     wait_until("the webhook warns", || release.cluster.probe().headers.contains("would deny"));
     let stop = AtomicBool::new(false);
+    let pooled = [("default", pod("p", "taintgate.dev/pool: a", ""))];
     let _replacement = std::thread::scope(|scope| {
-        let loads = [(); 3].map(|()| scope.spawn(|| create_pods_until(&stop, &release.cluster)));
+        let loads = [(); 3].map(|()| scope.spawn(|| create_pods_until(&stop, &release.cluster, &pooled)));
         let stopping = StopOnDrop(&stop);
         release.helm("upgrade taintgate chart --reuse-values --set mode=enforce").ok();
         release.wait_until_enforcing();
@@ -138,7 +117,9 @@ fn no_request_fails_through_upgrades_rotations_and_replaced_replicas() {
         replicas.push_back(release.start_replica("last"));
         replicas.drain(..2).for_each(|old| release.stop_replica(old));
         drop(stopping);
-        for (count, failures) in loads.map(|load| load.join().unwrap()) {
+        for replies in loads.map(|load| load.join().unwrap()) {
+            let count = replies.len();
+            let failures: Vec<_> = replies.into_iter().filter(|(_, reply)| reply.status != 201).collect();
             assert!(count > 100 && failures.is_empty(), "{} of {count} failed: {:?}", failures.len(), failures.first());
         }
         replicas
@@ -150,7 +131,7 @@ fn refills_an_emptied_registration_and_leaves_other_edits_alone() {
     let (release, _) = Release::install(Cluster::api_only(""), "--set-file policy=policy.yaml");
     let cluster = &release.cluster;
     let [first, _second] = ["a", "b"].map(|replica| release.start_replica(replica));
-    release.wait_until_enforcing();
+    release.wait_for_guard(&first, "current");
     let filled = release.configuration("validating")["webhooks"].take();
     let mut emptied = release.configuration("validating");
     emptied["webhooks"] = Value::Null;
@@ -160,11 +141,19 @@ fn refills_an_emptied_registration_and_leaves_other_edits_alone() {
     let foreign = json!({"key": "control-plane", "operator": "DoesNotExist"});
     let patch = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": foreign}, {"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]);
     cluster.kubectl(&format!("patch validatingwebhookconfiguration taintgate --type json -p {patch}")).ok();
-    let edited = release.configuration("validating");
+    let edited = release.configuration("validating")["webhooks"].take();
+    wait_until("the guard leaves those namespaces alone too", || {
+        cluster.get("validatingadmissionpolicy taintgate")["spec"]["matchConstraints"]["namespaceSelector"]["matchExpressions"]
+            [1]
+            == foreign
+    });
     release.stop_replica(first);
     let restarted = release.start_replica("c");
     std::thread::sleep(Duration::from_secs(6));
-    assert_eq!((release.configuration("validating"), restarted.metric("taintgate_registered")), (edited, 2.0));
+    assert_eq!(
+        (release.configuration("validating")["webhooks"].take(), restarted.metric("taintgate_registered")),
+        (edited, 2.0)
+    );
 
     release.write_policy("ignoreNamespaces: [calico-system]");
     release.helm("upgrade taintgate chart --set-file policy=policy.yaml").ok();
@@ -204,7 +193,7 @@ fn the_plain_manifests_install_and_survive_a_second_apply() {
     };
     let before = state();
     cluster.apply(&list(&objects)).ok();
-    assert_eq!((before[1].1, state()), (6, before));
+    assert_eq!((before[1].1, state()), (7, before));
 }
 
 #[test]
@@ -253,7 +242,7 @@ fn a_replica_never_guesses_its_mode_and_a_broken_policy_does_not_hold_one_back()
     let has_mode = |server: &Server, mode: &str| server.metrics().contains(&format!("mode=\"{mode}\""));
     release.sync_volume("a");
     cluster.kubectl("delete configmap taintgate -n taintgate").ok();
-    let mut replica = release.spawn_replica("a");
+    let mut replica = release.spawn_replica(BINARY, "a");
     wait_until("the ConfigMap is missed", || replica.log().contains("it does not exist"));
     cluster
         .kubectl("create configmap taintgate -n taintgate --from-literal mode=Audit --from-file a/policy/policy.yaml")
@@ -326,6 +315,7 @@ fn survives_a_foreign_certificate_a_full_host_network_and_the_switch_to_static()
     wait_until("the certificate is issued again", || release.secret("tls.crt") != data["tls.crt"]);
     assert!(!replica.log().contains("\"expires\":\"4096"), "the foreign certificate must never be loaded");
 
+    release.wait_for_guard(&replica, "current");
     cluster.folder.write("own.crt", &certificate);
     let annotation = r"registration.annotations.admissions\.enforcer/disabled=true";
     release
@@ -335,6 +325,9 @@ fn survives_a_foreign_certificate_a_full_host_network_and_the_switch_to_static()
         ))
         .ok();
     let written = release.configuration("validating");
-    assert_eq!(written["webhooks"][0]["clientConfig"]["caBundle"], data["tls.crt"]);
+    for webhook in written["webhooks"].as_array().unwrap() {
+        assert_eq!(webhook["clientConfig"]["caBundle"], data["tls.crt"]);
+        assert_eq!(webhook["rules"].is_null(), webhook["name"] == "labelled-pods.taintgate.dev");
+    }
     assert_eq!(written["metadata"]["annotations"]["admissions.enforcer/disabled"], "true");
 }

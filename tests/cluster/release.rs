@@ -17,16 +17,24 @@ pub struct Release {
 
 impl Release {
     pub fn install(cluster: Cluster, flags: &str) -> (Self, Outcome) {
+        Self::install_from(&project("manifests/chart"), cluster, flags)
+    }
+
+    pub fn install_from(chart: &str, cluster: Cluster, flags: &str) -> (Self, Outcome) {
         let release = Self { cluster, service: Relay::start(&[]) };
         release.write_policy(BLUE);
-        // An ordinary Service would have the API server dial a cluster address, so the release never holds one.
-        release.cluster.tool("cp", &format!("-r {} chart", project("manifests/chart")), "").ok();
-        let service = "apiVersion: v1\nkind: Service\nmetadata: {name: taintgate}\nspec: {type: ExternalName, externalName: localhost}\n";
-        release.cluster.folder.write("chart/templates/service.yaml", service);
+        release.copy_chart(chart, "chart");
         let installed = release.helm(&format!("install taintgate chart --create-namespace {flags}")).ok();
         let token = release.cluster.kubectl("create token taintgate -n taintgate").ok().stdout;
         release.cluster.write_kubeconfig("service-account", token.trim());
         (release, installed)
+    }
+
+    /// An ordinary Service would have the API server dial a cluster address, so the copy never holds one.
+    pub fn copy_chart(&self, from: &str, to: &str) {
+        self.cluster.tool("cp", &format!("-r {from} {to}"), "").ok();
+        let service = "apiVersion: v1\nkind: Service\nmetadata: {name: taintgate}\nspec: {type: ExternalName, externalName: localhost}\n";
+        self.cluster.folder.write(&format!("{to}/templates/service.yaml"), service);
     }
 
     pub fn write_policy(&self, body: &str) {
@@ -47,15 +55,19 @@ impl Release {
 
     /// Runs the Deployment's own arguments under its ServiceAccount, and makes it an endpoint once it is ready.
     pub fn start_replica(&self, replica: &str) -> Server {
+        self.start_replica_of(BINARY, replica)
+    }
+
+    pub fn start_replica_of(&self, binary: &str, replica: &str) -> Server {
         self.sync_volume(replica);
-        let mut server = self.spawn_replica(replica);
+        let mut server = self.spawn_replica(binary, replica);
         server.wait_until_ready();
         self.service.endpoints.lock().unwrap().push(server.port);
         server
     }
 
     /// Starts a replica with its volume as it stands, and sends it nothing.
-    pub fn spawn_replica(&self, replica: &str) -> Server {
+    pub fn spawn_replica(&self, binary: &str, replica: &str) -> Server {
         let arguments = column(
             &self.cluster.get("deployment taintgate -n taintgate")["spec"]["template"]["spec"]["containers"][0]["args"],
             "",
@@ -66,7 +78,7 @@ impl Release {
             arguments.replace("/etc/taintgate", replica),
             self.service.port
         );
-        Server::spawn(&self.cluster.folder, free_port(), self.cluster.folder.command(BINARY, &arguments))
+        Server::spawn(&self.cluster.folder, free_port(), self.cluster.folder.command(binary, &arguments))
     }
 
     /// As in a cluster, the endpoint is withdrawn a little after the signal.
@@ -95,9 +107,13 @@ impl Release {
     pub fn wait_until_enforcing(&self) {
         wait_until("the webhook denies", || self.cluster.probe().body.contains("wildcard-toleration"));
         wait_until("it fails closed", || {
-            ["mutating", "validating"]
-                .iter()
-                .all(|kind| self.configuration(kind)["webhooks"][0]["failurePolicy"] == json!("Fail"))
+            self.configuration("validating")["webhooks"][0]["failurePolicy"] == json!("Fail")
+        });
+    }
+
+    pub fn wait_for_guard(&self, replica: &Server, state: &str) {
+        wait_until(&format!("the guard is {state}"), || {
+            replica.metric(&format!("taintgate_guard{{state=\"{state}\"}}")) == 1.0
         });
     }
 

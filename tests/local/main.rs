@@ -14,6 +14,7 @@ mod explain;
 mod forecast;
 mod gate;
 mod gitops;
+mod guard;
 mod init;
 mod injection;
 mod isolation;

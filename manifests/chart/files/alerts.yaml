@@ -6,7 +6,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No taintgate replica is reporting. In enforce mode, new pods are being refused.
+          summary: No taintgate replica is reporting. In enforce mode, the pods that the guard cannot admit are being refused.
       - alert: TaintgateCannotJudge
         expr: sum(rate(taintgate_reviews_total{outcome=~"error|shed|abandoned"}[5m])) > 0
         for: 10m
@@ -19,6 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.configuration }} is missing or empty, so the policy is not applied."
+      - alert: TaintgateGuardNotCurrent
+        expr: max by (state) (taintgate_guard{state!~"current|off"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The guard's state is {{ $labels.state }}, so an outage would stop pods or apply an old policy. taintgate's log has the cause."
       - alert: TaintgateReloadFailing
         expr: max by (source) (taintgate_reload_failing) == 1
         for: 5m

@@ -4,6 +4,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: taintgate
+  annotations:
+    taintgate.dev/registration: "direct d3b1e23a2ef239a3 7dccc7a5429a032d"
 webhooks:
 - name: pods.taintgate.dev
   admissionReviewVersions:
@@ -33,16 +35,46 @@ webhooks:
     - pods
     operations:
     - CREATE
+  reinvocationPolicy: IfNeeded
+- name: pod-updates.taintgate.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 5
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      namespace: taintgate
+      name: taintgate
+      path: /mutate
+      port: 443
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - taintgate
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
     - UPDATE
   matchConditions:
   - name: placement-changed
-    expression: "oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({})"
+    expression: "object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({})"
   reinvocationPolicy: IfNeeded
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: taintgate
+  annotations:
+    taintgate.dev/registration: "direct de873822ebfc5da0 60b2eecd2332e7dd"
 webhooks:
 - name: pods.taintgate.dev
   admissionReviewVersions:
@@ -72,10 +104,37 @@ webhooks:
     - pods
     operations:
     - CREATE
+- name: pod-updates.taintgate.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 5
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      namespace: taintgate
+      name: taintgate
+      path: /validate
+      port: 443
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - taintgate
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
     - UPDATE
   matchConditions:
   - name: placement-changed
-    expression: "oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)"
+    expression: "object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)"
 - name: pod-labels.taintgate.dev
   admissionReviewVersions:
   - v1
@@ -108,7 +167,7 @@ webhooks:
   - name: labels-changed
     expression: "object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})"
   - name: placement-kept
-    expression: "!(oldObject == null || object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates))"
+    expression: "!(object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([]) || object.spec.?affinity.orValue({}) != oldObject.spec.?affinity.orValue({}) || object.spec.?nodeSelector.orValue({}) != oldObject.spec.?nodeSelector.orValue({}) || has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates))"
 - name: workloads.taintgate.dev
   admissionReviewVersions:
   - v1

@@ -64,3 +64,13 @@ namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
 {{- ternary .Chart.AppVersion $tag (has $tag (list "" "null")) -}}
 {{- end -}}
+
+{{/* The server's --guard. `helm upgrade --reuse-values` from a chart without these values leaves them unset. */}}
+{{- define "taintgate.guard" -}}
+{{- $guard := .Values.guard | default dict -}}
+{{- $enabled := and (dig "enabled" true $guard) (not .Values.registration.static) -}}
+{{- if and $guard.inject (not $enabled) -}}
+{{- fail "guard.inject needs guard.enabled, and a registration that is not static" -}}
+{{- end -}}
+{{- if $guard.inject -}}inject{{- else if $enabled -}}on{{- else -}}off{{- end -}}
+{{- end -}}

@@ -16,5 +16,5 @@ kind: PriorityClass
 metadata:
   {{- include "taintgate.clusterMetadata" . | nindent 2 }}
 value: 1000000000
-description: Other pods cannot be created while taintgate has no room to run.
+description: Some pods cannot be created while taintgate has no room to run.
 {{- end }}

@@ -64,6 +64,7 @@ spec:
             - --service={{ $name }}
             - --policy=/etc/taintgate/policy/policy.yaml
             - --policy-configmap={{ $name }}
+            - --guard={{ include "taintgate.guard" . }}
             {{- if not .Values.registration.static }}
             - --register={{ $name }}
             {{- end }}

@@ -29,6 +29,18 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [list, watch, update]
+  # The guard reads these as its parameters, and its author must be allowed to read them all.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+    resourceNames: [{{ $name }}, {{ $name }}-refused]
+    verbs: [get, list, watch, create, patch, update, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,6 +6,10 @@
 {{- $listed := (include "taintgate.policy" . | fromYaml).ignoreNamespaces | default list | toStrings -}}
 {{- $ignored := concat $listed (list "kube-system" .Release.Namespace) | uniq | sortAlpha -}}
 {{- $annotations := deepCopy (.Values.registration.annotations | default dict) -}}
+{{- if $static -}}
+{{- /* Stands down any guard that the server installed before. */ -}}
+{{- $_ := set $annotations "taintgate.dev/registration" "static" -}}
+{{- end -}}
 {{- if and $static .Values.certificates.certManager -}}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) -}}
 {{- end -}}
@@ -33,8 +37,15 @@ metadata:
 {{- $_ = set $webhook "failurePolicy" "Ignore" }}
 {{- end }}
 {{- end }}
+{{- $webhooks := $object.webhooks }}
+{{- if hasPrefix "Validating" $object.kind }}
+{{- /* An upgrade keeps any webhook that it does not name, so the one that the server writes beside a guard is switched off. */}}
+{{- $unused := deepCopy (first $webhooks) }}
+{{- $_ := set $unused "name" "labelled-pods.taintgate.dev" }}
+{{- $webhooks = append $webhooks (set $unused "rules" list) }}
+{{- end }}
 webhooks:
-  {{- toYaml $object.webhooks | nindent 2 }}
+  {{- toYaml $webhooks | nindent 2 }}
 {{- else }}
 # No webhooks: the server adds them once it is serving, so an install cannot stop pod creation.
 {{- end }}

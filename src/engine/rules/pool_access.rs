@@ -182,6 +182,8 @@ fn by_node(case: &Case<'_>) -> Vec<Finding> {
     let skips_scheduler = !case.pod.spec.node_name.is_empty();
     let path = if skips_scheduler { FieldPath::of(&["spec", "nodeName"]) } else { node_affinity_path() };
     let (status, remedy, is_unknown) = match applicant.inquiry.node(name) {
+        // The scheduler keeps it off, so its controller would not even make it.
+        Lookup::Found(node) if !skips_scheduler && is_repelled(case, &node) => return Vec::new(),
         Lookup::Found(node) => return on_node(applicant, &node, path),
         Lookup::Absent => ("cannot be found", "Name an existing node", false),
         Lookup::Unknown => ("could not be looked up", "Add that Node to the input to have this judged", true),
@@ -196,6 +198,12 @@ fn by_node(case: &Case<'_>) -> Vec<Finding> {
     let action = format!("pins this pod to the node {}, which {status} and so may belong to", quoted(name));
     let findings = Refusal::new(path, Tie::Node, &action, remedy).of(applicant, closed_among(applicant, reachable));
     findings.into_iter().map(|finding| finding.only_warning_if(is_unknown)).collect()
+}
+
+/// Whether the pod tolerates none of the taints that make the node a closed pool's.
+fn is_repelled(case: &Case<'_>, node: &Node) -> bool {
+    let closed = closed_among(case.applicant, case.policy.pools_of(node));
+    closed.iter().all(|(pool, _)| pool.taints_blocking(&case.pod.spec).count() == pool.hard_taints().count())
 }
 
 fn on_node(applicant: &Applicant<'_>, node: &Node, path: FieldPath) -> Vec<Finding> {
