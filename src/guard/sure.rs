@@ -6,8 +6,8 @@
 use super::rules::is_denied;
 use crate::engine::{Outcome, Rule};
 use crate::model::names::is_extended_resource;
-use crate::model::{NodeConstraints, Pod, PodSpec, Toleration};
-use crate::policy::{Mode, Policy, Pool};
+use crate::model::{Pod, Toleration};
+use crate::policy::Policy;
 use crate::scheduler::built_in;
 
 /// With no more entries than this in any list, a pod stays well inside the API server's limit on cost.
@@ -23,32 +23,23 @@ pub fn is_sure_to_admit(policy: &Policy, pod: &Pod, outcome: &Outcome) -> bool {
     if !outcome.findings.is_empty() || !outcome.exempted.is_empty() || !outcome.missing.is_empty() || is_crowded(pod) {
         return false;
     }
-    if outcome.pools.iter().any(|own| own.mode == Mode::Audit) {
+    // The guard takes longer to check a pod's placement than the API server takes to make a second call.
+    if !outcome.pools.is_empty() {
         return false;
     }
     let has_pools = !policy.pools.is_empty() || !policy.families.is_empty();
     if (has_pools && !spec.node_name.is_empty()) || (policy.reads_device_classes && !spec.resource_claims.is_empty()) {
         return false;
     }
-    let applied: Vec<&Pool> = outcome.applied().map(|own| &*own.pool).collect();
-    let adds_taints = |pool: &Pool| !pool.is_required() && pool.has_hard_taints();
-    if policy.has_reserved_pools && outcome.pools.iter().any(|own| adds_taints(&own.pool)) {
-        return false;
-    }
-    if applied.iter().any(|pool| pool.is_required() && has_own_say(spec, pool)) {
-        return false;
-    }
 
     let is_default =
         |own: &&Toleration| built_in::as_default(own).is_some_and(|(_, seconds)| seconds == built_in::DEFAULT_SECONDS);
-    let is_injected =
-        |own: &&Toleration| applied.iter().flat_map(|pool| pool.tolerations()).any(|theirs| theirs == *own);
     let is_known = |key: &str| {
         key.is_empty()
             || policy.taints.knows(key)
             || (is_extended_resource(key) && spec.resources().any(|named| named.name == key))
     };
-    let written: Vec<_> = spec.tolerations.iter().filter(|own| !is_default(own) && !is_injected(own)).collect();
+    let written: Vec<_> = spec.tolerations.iter().filter(|own| !is_default(own)).collect();
     if written.iter().any(|own| !is_known(&own.key) || !(own.is_equal() || own.is_exists())) {
         return false;
     }
@@ -61,7 +52,7 @@ pub fn is_sure_to_admit(policy: &Policy, pod: &Pod, outcome: &Outcome) -> bool {
     }
     let touched =
         [policy.pools_opened_by(&spec.tolerations), policy.pools_partly_opened_by(&spec.tolerations)].concat();
-    touched.iter().all(|opened| !opened.pool.is_reserved() || applied.iter().any(|pool| pool.id == opened.pool.id))
+    touched.iter().all(|opened| !opened.pool.is_reserved())
 }
 
 fn is_crowded(Pod { metadata, spec }: &Pod) -> bool {
@@ -76,16 +67,4 @@ fn is_crowded(Pod { metadata, spec }: &Pod) -> bool {
         metadata.labels.len() / 4,
     ];
     counts.into_iter().any(|count| count > MAX_ENTRIES)
-}
-
-/// Whether the pod says more about the pool's labels than the pool does, or names its nodes.
-fn has_own_say(spec: &PodSpec, pool: &Pool) -> bool {
-    let constraints = NodeConstraints::of(spec);
-    let terms = spec.required_terms().unwrap_or_default();
-    !constraints.is_silent_on(&pool.requirements)
-        || spec.node_selector.contains_key("kubernetes.io/hostname")
-        || terms.iter().any(|term| {
-            !term.match_fields.is_empty()
-                || term.match_expressions.iter().any(|own| own.key == "kubernetes.io/hostname")
-        })
 }

@@ -15,7 +15,7 @@ use super::metrics::{Ending, Metrics};
 use super::query;
 use super::refusals::Refusals;
 use super::review::{Change, Request, Response, Reviewed};
-use crate::cluster::{Cache, GuardId, REVIEW_LABEL, REVIEW_NEEDED, Route};
+use crate::cluster::{Cache, GuardId, REVIEW_LABEL, Route};
 use crate::engine::{self, AdmissionDefaults, KnownObjects, Modes, Origin, Outcome, Parking, Question, Subject};
 use crate::field_path::FieldPath;
 use crate::model::{Controller, Pod, Workload};
@@ -121,12 +121,6 @@ impl Admission {
         body: &[u8],
     ) -> Answer<'r> {
         let (policy, question) = (&policies.current, ask(Question::Mutate, request, pod, Subject::Pod));
-        let watched_labels = match (&self.cache, route) {
-            (Some(cache), Route::Guarded(_)) if !policy.families.is_empty() => {
-                Some(cache.namespace(&request.namespace))
-            }
-            _ => None,
-        };
         let Outcome { pools, mut patch, parking, pod: injected, .. } =
             self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
         let mut has_labels = !pod.new.metadata.labels.is_empty();
@@ -148,13 +142,8 @@ impl Admission {
 
         let question = ask_about(Question::Validate, request, Subject::Pod(injected));
         let verdict = self.evaluate(policy, &question, self.defaults(policy, &pod.new, body)).await.ok();
-        let has_just_joined =
-            watched_labels.is_some_and(|labels| labelling::has_just_joined(policy, labels.as_ref(), &pools));
         let label = injected.metadata.labels.get(REVIEW_LABEL);
-        let judge = match labelling::choose(policy, policies.guard.as_ref(), installed, injected, verdict.as_ref()) {
-            Judge::Guard if has_just_joined => Judge::Validator(REVIEW_NEEDED),
-            judge => judge,
-        };
+        let judge = labelling::choose(policy, policies.guard.as_ref(), installed, injected, verdict.as_ref());
         match (judge, verdict) {
             (Judge::Validator(value), _) if label.is_none_or(|label| label != value) => {
                 patch.add_label(REVIEW_LABEL, value, has_labels)

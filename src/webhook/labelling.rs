@@ -1,9 +1,9 @@
 //! The mutator's second job beside a guard: choosing which new pods the validating webhook must see.
 
 use crate::cluster::{GuardId, REVIEW_NEEDED, REVIEW_REFUSED};
-use crate::engine::{Outcome, PoolOutcome};
+use crate::engine::Outcome;
 use crate::guard;
-use crate::model::{Labels, Pod};
+use crate::model::Pod;
 use crate::policy::{Mode, Policy};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -35,13 +35,4 @@ pub(super) fn choose(
     } else {
         Judge::Validator(REVIEW_NEEDED)
     }
-}
-
-/// Whether the pod is in a family's pool by a namespace label that our watch had yet to deliver. The guard reads
-/// namespaces from a watch too, and may not know of it either.
-pub(super) fn has_just_joined(policy: &Policy, watched_labels: Option<&Labels>, pools: &[PoolOutcome]) -> bool {
-    policy.families.iter().any(|family| {
-        let is_member = |own: &PoolOutcome| own.pool.is_member() && own.pool.id.rank == family.template.id.rank;
-        pools.iter().any(is_member) && watched_labels.and_then(|labels| family.value_of(labels)).is_none()
-    })
 }

@@ -101,7 +101,7 @@ fn the_mutator_labels_only_the_pods_that_the_guard_must_not_judge() {
     };
     let state = |state: &str| server.metric(&format!("taintgate_guard{{state=\"{state}\"}}"));
     assert_eq!((labels("/mutate").as_str(), state("missing")), ("- - - - -", 1.0));
-    assert_eq!((labels(current).as_str(), state("current")), ("- - needed refused -", 1.0));
+    assert_eq!((labels(current).as_str(), state("current")), ("- needed needed refused -", 1.0));
     assert_eq!((labels(&same_scope).as_str(), state("stale")), ("needed needed needed refused -", 1.0));
     assert_eq!(labels("/mutate/other/other"), "needed needed needed refused needed");
 
