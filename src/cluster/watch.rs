@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Serialize;
@@ -31,12 +31,20 @@ where
 {
     let config = config.timeout(WATCH_SECONDS);
     let mut delay = FIRST_RETRY;
-    loop {
+    'listing: loop {
         let started = std::time::Instant::now();
         let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => report(Some(event)),
+                // Kubernetes 1.30 leaves `items` out of an empty list of admission policies, which kube cannot read.
+                Err(error) if error.to_string().contains("missing field `items`") => {
+                    report(Some(Event::InitDone));
+                    if first_object(&api, &config).await.is_ok() {
+                        continue 'listing;
+                    }
+                    break;
+                }
                 Err(error) => {
                     tracing::warn!(what, %error, "watch failed; retrying");
                     break;
@@ -46,6 +54,28 @@ where
         report(None);
         delay = if started.elapsed() > 4 * LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(delay * 2) };
         tokio::time::sleep(delay).await;
+    }
+}
+
+/// Returns once there is something to list.
+async fn first_object<K>(api: &Api<K>, config: &watcher::Config) -> kube::Result<()>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let params = WatchParams {
+        field_selector: config.field_selector.clone(),
+        timeout: config.timeout,
+        ..WatchParams::default()
+    };
+    loop {
+        let mut events = api.watch(&params, "0").await?.boxed();
+        while let Some(event) = events.next().await {
+            match event? {
+                WatchEvent::Bookmark(_) => {}
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status.into())),
+                WatchEvent::Added(_) | WatchEvent::Modified(_) | WatchEvent::Deleted(_) => return Ok(()),
+            }
+        }
     }
 }
 

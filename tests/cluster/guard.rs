@@ -10,15 +10,20 @@ use crate::release::{BLUE, Release};
 use crate::support::http::Reply;
 use crate::support::objects::*;
 use crate::support::server::Server;
-use crate::support::{policy_text, project, wait_until, yaml};
+use crate::support::{column, policy_text, project, wait_until, yaml};
 
 const TENANTS: &str = "nodeAgentNamespaces: [agents]
 pools:
   - {name: 'tenant-$(each)', each: {namespaceLabel: tenant}, taints: ['tenant=$(each):NoSchedule'], nodeSelector: {tenant: '$(each)'}}";
 const LABEL: &str = "taintgate.dev/review";
 
+/// A line for each. kubectl is not asked, since Kubernetes 1.30 leaves `items` out of an empty list of these.
 fn guard_objects(cluster: &Cluster) -> String {
-    cluster.kubectl("get validatingadmissionpolicies,validatingadmissionpolicybindings -o name").ok().stdout
+    let names = |plural: &str| {
+        let list = cluster.api("GET", &format!("/apis/admissionregistration.k8s.io/v1/{plural}"), &Value::Null).json();
+        column(&list["items"], "/metadata/name").iter().map(|name| format!("{plural}/{name}\n")).collect::<String>()
+    };
+    names("validatingadmissionpolicies") + &names("validatingadmissionpolicybindings")
 }
 
 fn dry_run(cluster: &Cluster, namespace: &str, pod: &Value) -> Reply {
