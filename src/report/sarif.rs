@@ -37,8 +37,8 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         json!({
             "id": rule.id(),
             "shortDescription": message(rule.summary()),
-            "fullDescription": message(rule.help()),
-            "help": {"text": with_literal_braces(rule.help()), "markdown": with_literal_braces(rule.help())},
+            "fullDescription": message(&rule.help()),
+            "help": {"text": with_literal_braces(&rule.help()), "markdown": with_literal_braces(&rule.help())},
             "defaultConfiguration": {"level": level(rule.default_severity())},
         })
     });

@@ -12,7 +12,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "broad-toleration",
     default: Severity::Deny,
     summary: "`Exists` on a key for which the pools declare several values",
-    help: "One toleration opens all those pools. Use `operator: Equal` with the value of the pool that the pod belongs to. DaemonSets that pass `wildcard-toleration` pass this too.",
+    why: "One toleration opens all those pools.",
+    example: "`{key: tenant, operator: Exists}`, where each tenant's pool has its own value",
+    fix: "Use `operator: Equal`, with the value of the pod's own pool.",
+    details: &[],
     spares_node_agents: true,
     checks: &[Check::Fields(check)],
 };

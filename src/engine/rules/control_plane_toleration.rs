@@ -11,7 +11,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "control-plane-toleration",
     default: Severity::Warn,
     summary: "A toleration of a control-plane taint",
-    help: "The pod can run beside etcd and the API server. To forbid that, reserve a pool for the taint: `pool-access` then decides. DaemonSets that pass `wildcard-toleration` pass this too.",
+    why: "The pod can run beside etcd and the API server, and compete with them.",
+    example: "`{key: node-role.kubernetes.io/control-plane, operator: Exists}`",
+    fix: "Remove it. To forbid it, reserve a pool for the taint: `pool-access` then decides.",
+    details: &[],
     spares_node_agents: true,
     checks: &[Check::Toleration(check)],
 };

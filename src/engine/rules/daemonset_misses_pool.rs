@@ -16,7 +16,13 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "daemonset-misses-pool",
     default: Severity::Warn,
     summary: "A DaemonSet selects the nodes of a pool but does not tolerate them",
-    help: "Those nodes run without the agent. Add the toleration to the template, or exclude the nodes with a selector if that is intended. Pools that are closed to the DaemonSet, and virtual nodes such as Fargate's, are left out. Only `audit` reports this.",
+    why: "Those nodes run without the agent.",
+    example: "a log collector with no tolerations",
+    fix: "Add the toleration to the template, or exclude the nodes with a selector.",
+    details: &[
+        "Pools that are closed to the DaemonSet, and virtual nodes such as Fargate's, are left out.",
+        "Only `audit` reports this.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Audit(check)],
 };

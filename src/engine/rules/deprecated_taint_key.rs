@@ -12,7 +12,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "deprecated-taint-key",
     default: Severity::Warn,
     summary: "A toleration of an obsolete key, without one of its successor",
-    help: "Current nodes carry the successor, so the pod stays off them. Tolerate the new key too. Silent for a key that the policy declares.",
+    why: "Current nodes carry the successor, so the pod stays off them.",
+    example: "`{key: node.alpha.kubernetes.io/notReady}`",
+    fix: "Tolerate the new key too.",
+    details: &[
+        "It is silent for a key that the policy declares.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Toleration(check)],
 };

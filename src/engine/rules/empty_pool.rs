@@ -15,7 +15,13 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "empty-pool",
     default: Severity::Warn,
     summary: "No node belongs to a pool",
-    help: "Pods that require the pool stay Pending. A Karpenter NodePool that can make such nodes counts as one, and so does `autoscaled: true`. Only `audit` reports this.",
+    why: "Pods that require the pool stay Pending.",
+    example: "a `nodeSelector` with a label that no node has",
+    fix: "Add nodes, or correct the pool. If an autoscaler makes them, set `autoscaled: true`.",
+    details: &[
+        "A Karpenter NodePool that can make such nodes counts as one.",
+        "Only `audit` reports this.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Pool(check)],
 };

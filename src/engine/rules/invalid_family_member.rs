@@ -11,7 +11,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "invalid-family-member",
     default: Severity::Deny,
     summary: "A namespace's label has a value that makes no valid pool of its family",
-    help: "Filled in for `$(each)`, the value gives a name, taint or label that is too long or malformed, or the name of another pool. The namespace's pods would miss their nodes, so they are refused. No other namespace is affected.",
+    why: "The namespace's pods would miss their nodes, so they are refused. No other namespace is affected.",
+    example: "a value of 60 characters, where the name is `tenant-$(each)` and may have 63",
+    fix: "Give the namespace a value that makes a valid name, taint and label, and not the name of another pool.",
+    details: &[],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

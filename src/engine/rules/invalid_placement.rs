@@ -16,7 +16,13 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "invalid-placement",
     default: Severity::Deny,
     summary: "A nodeSelector or node affinity that the API server would refuse or ignore",
-    help: "A bad key, value, operator, weight or type, no terms, a misspelt or misplaced field, or one of the annotations `scheduler.alpha.kubernetes.io/tolerations` and `/affinity`, which the scheduler no longer reads. A pod whose field is dropped can run anywhere. The API server refuses or drops these before the validating webhook is called, or keeps the annotation to no effect, so only `check` meets them.",
+    why: "The deployment fails, or the field is dropped and the pod can run anywhere.",
+    example: "`nodeAffinity` directly under `spec`, or `nodeSelector: {gpu: true}` without quotes",
+    fix: "Correct the key, value, operator, weight, type or field that the message names.",
+    details: &[
+        "It also fires on an affinity with no terms, and on the annotations `scheduler.alpha.kubernetes.io/tolerations` and `/affinity`, which the scheduler no longer reads.",
+        "Only `check` reports this.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Fields(check)],
 };

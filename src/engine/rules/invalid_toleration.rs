@@ -14,7 +14,13 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "invalid-toleration",
     default: Severity::Deny,
     summary: "A toleration that the API server would refuse or drop",
-    help: "A bad operator, effect, key, value or type, or a misspelt or misplaced field. The API server refuses these before the validating webhook is called, so only `check` meets them. `Gt` and `Lt` get a warning there: Kubernetes has them from 1.35, behind a feature gate.",
+    why: "The deployment fails, or the toleration silently does nothing.",
+    example: "`{key: gpu, operator: exists}`, or `tolerations` under a container",
+    fix: "Correct the operator, effect, key, value, type or field that the message names.",
+    details: &[
+        "The API server refuses these before the validating webhook is called, so only `check` meets them.",
+        "`Gt` and `Lt` only warn: Kubernetes has them from 1.35, behind a feature gate.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Fields(check), Check::Toleration(check_comparison)],
 };

@@ -12,7 +12,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "label-ignored",
     default: Severity::Warn,
     summary: "The label `taintgate.dev/pool` names a pool that is not applied, and nothing else says so",
-    help: "An exemption from `pool-access` silences the denial but injects nothing, so the pod runs somewhere other than it asked. To send it there, add it to the pool's `allow`. This also fires when the pool yields because its tolerations and others' would open a reserved pool.",
+    why: "The pod runs somewhere other than it asked.",
+    example: "a pod that names a reserved pool under an exemption from `pool-access`, which silences the denial and injects nothing",
+    fix: "Add it to the pool's `allow`, or remove the label.",
+    details: &[
+        "It also fires when the pool yields because its tolerations and others' would open a reserved pool.",
+    ],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

@@ -13,7 +13,13 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "lifecycle-toleration",
     default: Severity::Warn,
     summary: "A toleration of a cordon or scale-down taint, or of a dead node for too long",
-    help: "The pod can be placed on a node that is being removed, or is never replaced when its node fails. Too long means for ever, or past `maxTolerationSeconds` if the policy sets it. The two tolerations that the API server adds always pass, whatever seconds its flags give them. DaemonSets that pass `wildcard-toleration` pass this too.",
+    why: "The pod can be placed on a node that is being removed, or is never replaced when its node fails.",
+    example: "`{key: node.kubernetes.io/unreachable, operator: Exists}` with no `tolerationSeconds`",
+    fix: "Remove it, or give it `tolerationSeconds`.",
+    details: &[
+        "Too long means for ever, or past `maxTolerationSeconds` if the policy sets it.",
+        "The two tolerations that the API server adds always pass, whatever seconds its flags give them.",
+    ],
     spares_node_agents: true,
     checks: &[Check::Toleration(check)],
 };

@@ -14,7 +14,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "missing-affinity",
     default: Severity::Warn,
     summary: "A pod tolerates a `required` pool, but nothing keeps it there",
-    help: "A toleration only permits: the pod can still land on any untainted node. Ask for the pool with the label `taintgate.dev/pool`, or add its node selector. DaemonSets that pass `wildcard-toleration` pass this too.",
+    why: "A toleration only permits: the pod can still land on any untainted node.",
+    example: "`{key: gpu, operator: Exists}` and no selector",
+    fix: "Ask for the pool with the label `taintgate.dev/pool`, or add its node selector.",
+    details: &[],
     spares_node_agents: true,
     checks: &[Check::WholePod(check)],
 };

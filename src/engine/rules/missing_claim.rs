@@ -13,7 +13,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "missing-claim",
     default: Severity::Deny,
     summary: "A pod's claim or claim template does not exist yet, and its pools depend on it",
-    help: "With `deviceClasses` in the policy, a pod's pools follow from its claims, and nothing can be injected once it is stored. So it is refused until the claim exists, and its controller tries again. A workload only gets a warning.",
+    why: "With `deviceClasses`, a pod's pools follow from its claims, and nothing can be injected once it is stored.",
+    example: "a pod that is applied before its ResourceClaimTemplate",
+    fix: "Create the claim first. A controller tries again by itself.",
+    details: &[
+        "A workload only gets a warning.",
+    ],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

@@ -18,7 +18,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "missing-toleration",
     default: Severity::Warn,
     summary: "A pod is pinned to a pool whose taints it does not tolerate",
-    help: "Its selector or affinity matches only nodes that repel it, so it stays Pending. Ask for the pool with the label `taintgate.dev/pool`, or add the toleration. A DaemonSet needs the toleration in its template, from which the controller picks nodes.",
+    why: "Its selector or affinity matches only nodes that repel it, so it stays Pending.",
+    example: "`nodeSelector: {gpu: \"true\"}` and no toleration",
+    fix: "Ask for the pool with the label `taintgate.dev/pool`, or add the toleration.",
+    details: &[
+        "A DaemonSet needs the toleration in its template, from which the controller picks nodes.",
+    ],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

@@ -72,7 +72,10 @@ struct Definition {
     id: &'static str,
     default: Severity,
     summary: &'static str,
-    help: &'static str,
+    why: &'static str,
+    example: &'static str,
+    fix: &'static str,
+    details: &'static [&'static str],
     spares_node_agents: bool,
     checks: &'static [Check],
 }
@@ -99,9 +102,17 @@ impl Rule {
         self.definition().summary
     }
 
-    /// Why that matters and what to do, as `taintgate rules` and the reference show it.
-    pub fn help(self) -> &'static str {
-        self.definition().help
+    /// Why that matters and what to do, as a Markdown list that also reads well as plain text.
+    pub fn help(self) -> String {
+        let Definition { why, example, fix, details, spares_node_agents, .. } = self.definition();
+        let mut help = format!("- Why: {why}\n- Example: {example}\n- Fix: {fix}");
+        for detail in *details {
+            help += &format!("\n- {detail}");
+        }
+        if *spares_node_agents && self != Self::WildcardToleration {
+            help += "\n- DaemonSets that pass `wildcard-toleration` pass this too.";
+        }
+        help
     }
 
     /// Whether a DaemonSet passes it for being a node agent.

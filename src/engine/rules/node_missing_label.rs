@@ -12,7 +12,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "node-missing-label",
     default: Severity::Warn,
     summary: "A node has a pool's taints but not its labels",
-    help: "The pool's own pods cannot select it and all others are repelled, so it stands idle. Only `audit` reports this.",
+    why: "The pool's own pods cannot select it and all others are repelled, so it stands idle.",
+    example: "a node with the taint `gpu=true:NoSchedule` and no label",
+    fix: "Add the labels, or remove the taints.",
+    details: &[
+        "Only `audit` reports this.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Node(check)],
 };

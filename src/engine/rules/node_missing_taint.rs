@@ -14,7 +14,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "node-missing-taint",
     default: Severity::Warn,
     summary: "A node has a pool's labels but not its taints",
-    help: "Any pod can land on it. Only `audit` reports this.",
+    why: "Any pod can land on it.",
+    example: "a node with the label `gpu=true` and no taint",
+    fix: "Add the taint, or remove the labels.",
+    details: &[
+        "Only `audit` reports this.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Node(check)],
 };

@@ -17,7 +17,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "nodepool-mismatch",
     default: Severity::Warn,
     summary: "A Karpenter NodePool has a pool's labels and not its taints, or the reverse",
-    help: "Its nodes would take pods that do not belong there, or stand idle. Unless the policy sets this rule's severity, it is denied when a reserved pool's nodes would have none of that pool's taints.",
+    why: "Its nodes would take pods that do not belong there, or stand idle.",
+    example: "a NodePool with the label `tenant: payments` and no taint",
+    fix: "Give it both the pool's labels and its taints, or neither.",
+    details: &[
+        "Unless the policy sets this rule's severity, it is denied when a reserved pool's nodes would have none of that pool's taints.",
+    ],
     spares_node_agents: false,
     checks: &[Check::NodePool(check)],
 };

@@ -25,7 +25,15 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "pool-access",
     default: Severity::Deny,
     summary: "A pod reaches for a reserved pool that it is not allowed, or leaves a pool that confines it",
-    help: "It names the pool in its label, tolerates all its hard taints, tolerates all that one of its nodes really has, or is pinned to such a node by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved. Removing a pod's last scheduling gate is judged like creating it. DaemonSets in `nodeAgentNamespaces` pass. Any other is denied if its template would put a pod on a known node or NodePool of the pool, and the message has the affinity that keeps it off. If it was there first, its pods for those nodes are parked. `audit` also warns of pods that already run on such a pool.",
+    why: "The pod would run on nodes that are kept for others.",
+    example: "a pod in `shop` with `{key: tenant, value: payments}`",
+    fix: "Remove what reaches for the pool, or add the workload to the pool's `allow`.",
+    details: &[
+        "A pod reaches a pool by naming it in its label, by tolerating all its hard taints or all that one of its nodes really has, or by `nodeName`, which skips the scheduler. A node that cannot be found counts as reserved.",
+        "Removing a pod's last scheduling gate is judged like creating it.",
+        "DaemonSets in `nodeAgentNamespaces` pass. Any other is denied if its template would put a pod on a known node or NodePool of the pool, and the message has the affinity that keeps it off. If it was there first, its pods for those nodes are parked.",
+        "`audit` also warns of pods that already run on such a pool.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Fields(check), Check::Running(check_running)],
 };

@@ -12,7 +12,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "pool-skipped",
     default: Severity::Warn,
     summary: "`workloads` selects a pod that `allow` does not, and no other pool applied",
-    help: "The pod is admitted with no placement, so it runs on ordinary nodes or stays Pending. Add it to `allow`, or narrow `workloads`.",
+    why: "The pod is admitted with no placement, so it runs on ordinary nodes or stays Pending.",
+    example: "a GPU pod in `shop`, where the GPU pool allows only `ml-*`",
+    fix: "Add it to `allow`, or narrow `workloads`.",
+    details: &[],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

@@ -11,7 +11,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "taint-effect-mismatch",
     default: Severity::Warn,
     summary: "The key and value are declared, but the effect matches none",
-    help: "The toleration matches nothing. Use the effect of the taint, or leave the effect out to match them all.",
+    why: "The toleration matches nothing.",
+    example: "`{key: spot, effect: NoExecute}`, where the taint is `spot:NoSchedule`",
+    fix: "Use the taint's effect, or leave the effect out to match them all.",
+    details: &[],
     spares_node_agents: false,
     checks: &[Check::Spelling(check)],
 };

@@ -15,7 +15,15 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "taint-key-typo",
     default: Severity::Deny,
     summary: "An unknown key that is a misspelling of a known one",
-    help: "Kubernetes accepts any well-formed key, so a misspelt toleration leaves its pod Pending and a misspelt taint keeps the wrong pods off. Known keys are those of the policy, a built-in catalog, and the extended resources that the pod names. Siblings such as `team-a` and `team-b`, `pool-1` and `pool-2`, or `gpu` and `tpu` are not typos. A known name under a neighbouring domain, such as `node.k8s.io/not-ready`, only warns. If the key is real, add it to `knownTaints`. On a node it is denied only in an update made by kubectl: kubelets and controllers get a warning, because refusing them would leave the node untainted.",
+    why: "Kubernetes accepts any well-formed key. A misspelt toleration leaves its pod Pending, and a misspelt taint keeps the wrong pods off.",
+    example: "`{key: gpuu}`, where the taint is `gpu`",
+    fix: "Correct it, by hand or with `check --fix`. If the key is real, add it to `knownTaints`.",
+    details: &[
+        "Known keys are those of the policy, a built-in catalog, and the extended resources that the pod names.",
+        "Siblings such as `team-a` and `team-b`, `pool-1` and `pool-2`, or `gpu` and `tpu` are not typos.",
+        "A known name under a neighbouring domain, such as `node.k8s.io/not-ready`, only warns.",
+        "On a node it is denied only in an update made by kubectl. Kubelets and controllers get a warning, because refusing them would leave the node untainted.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Spelling(check_toleration), Check::Taint(check_taint)],
 };

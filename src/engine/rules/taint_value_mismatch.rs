@@ -15,7 +15,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "taint-value-mismatch",
     default: Severity::Warn,
     summary: "The key is declared, but the value matches no declared taint",
-    help: "The toleration matches nothing. Without an operator and a value, a toleration means \"the value is empty\", not \"any value\". On a node, or in a list of taints for future nodes, it fires only for a misspelling of a declared value.",
+    why: "The toleration matches nothing.",
+    example: "`{key: gpu}`, where the taint is `gpu=true`. No value means the empty one, not any",
+    fix: "Use the taint's value.",
+    details: &[
+        "On a node, or in a list of taints for future nodes, it fires only for a misspelling of a declared value.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Spelling(check), Check::Taint(check_taint)],
 };

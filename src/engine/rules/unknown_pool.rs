@@ -12,7 +12,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "unknown-pool",
     default: Severity::Deny,
     summary: "The label `taintgate.dev/pool` names no pool",
-    help: "Nothing would be injected, so the pod would run on ordinary nodes. The message names the pool that was meant, or else those that this pod may use.",
+    why: "Nothing would be injected, so the pod would run on ordinary nodes.",
+    example: "`taintgate.dev/pool: gpus`, where the pool is `gpu`",
+    fix: "Use the pool that the message suggests, or one of those that it lists as open to the pod.",
+    details: &[],
     spares_node_agents: false,
     checks: &[Check::Fields(check)],
 };

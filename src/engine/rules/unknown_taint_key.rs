@@ -11,7 +11,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "unknown-taint-key",
     default: Severity::Warn,
     summary: "A toleration key that is neither known nor a typo",
-    help: "The toleration does nothing, or the policy has yet to hear of the taint. Remove it, or add the taint to `knownTaints`. Silent while the policy declares no taint.",
+    why: "The toleration does nothing, or the policy has yet to hear of the taint.",
+    example: "`{key: legacy}`, left from a pool that is gone",
+    fix: "Remove it, or add the taint to `knownTaints`.",
+    details: &[
+        "It is silent while the policy declares no taint.",
+    ],
     spares_node_agents: false,
     checks: &[Check::Spelling(check)],
 };

@@ -9,7 +9,10 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "wildcard-device-toleration",
     default: Severity::Deny,
     summary: "A device toleration with `Exists` and no key",
-    help: "Devices have taints too, by which drivers and administrators take them out of use. A ResourceClaim or ResourceClaimTemplate that tolerates them all can be given such a device. List the keys that it needs. Their spelling is checked against `knownDeviceTaints`.",
+    why: "Drivers and administrators taint devices to take them out of use. A claim that tolerates every taint can be given such a device.",
+    example: "`{operator: Exists}` in a request of a ResourceClaim or ResourceClaimTemplate",
+    fix: "List the keys that it needs. Their spelling is checked against `knownDeviceTaints`.",
+    details: &[],
     spares_node_agents: false,
     checks: &[Check::DeviceToleration(check)],
 };

@@ -9,7 +9,12 @@ pub(super) static DEFINITION: Definition = Definition {
     id: "wildcard-toleration",
     default: Severity::Deny,
     summary: "A toleration with `Exists` and no key",
-    help: "It tolerates every taint, or every taint with its effect, so the pod can land on any node: GPU, control-plane or cordoned. List the keys that the pod needs. DaemonSets pass: all of them, or once `nodeAgentNamespaces` is set, only those in these namespaces.",
+    why: "It tolerates every taint, or every taint with its effect, so the pod can land on any node: GPU, control-plane or cordoned.",
+    example: "`{operator: Exists}`",
+    fix: "List the keys that the pod needs.",
+    details: &[
+        "DaemonSets pass: all of them or, once `nodeAgentNamespaces` is set, only those in these namespaces. These are the node agents.",
+    ],
     spares_node_agents: true,
     checks: &[Check::Toleration(check)],
 };
