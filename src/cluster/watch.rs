@@ -72,7 +72,7 @@ where
         while let Some(event) = events.next().await {
             match event? {
                 WatchEvent::Bookmark(_) => {}
-                WatchEvent::Error(status) => return Err(kube::Error::Api(status.into())),
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
                 WatchEvent::Added(_) | WatchEvent::Modified(_) | WatchEvent::Deleted(_) => return Ok(()),
             }
         }

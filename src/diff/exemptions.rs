@@ -97,7 +97,8 @@ fn uncovered(matcher: &Matcher, exemptions: &[&Exemption]) -> Vec<Pods> {
     };
     let covers_nodes =
         |own: &Matcher| covers_claims(own) && own.namespaces.is_none() && own.namespace_selector.is_empty();
-    let subjects: [(&str, &dyn Fn(&Matcher) -> bool); 3] =
+    type Applies<'f> = &'f dyn Fn(&Matcher) -> bool;
+    let subjects: [(&str, Applies<'_>); 3] =
         [("", &|_| true), (", for claims", &covers_claims), (", for nodes", &covers_nodes)];
     for (suffix, applies) in subjects.into_iter().filter(|(_, applies)| applies(matcher)) {
         let taken: Vec<_> = exemptions.iter().map(|own| &own.matcher).filter(|own| applies(own)).cloned().collect();

@@ -15,11 +15,13 @@ pub struct Opened {
     pub by: Vec<usize>,
 }
 
+/// There is a value only if the operator is `Equal`.
+type KeyAndValue<'t> = (&'t str, Option<&'t str>);
+
 /// The tolerations of keys that pools have, each once, filed so that a long list costs each pool no more than a short one.
 struct Tolerations<'t> {
     distinct: Vec<&'t Toleration>,
-    /// By key, and by value if the operator is `Equal`.
-    filed: FxHashMap<(&'t str, Option<&'t str>), Vec<(usize, &'t Toleration)>>,
+    filed: FxHashMap<KeyAndValue<'t>, Vec<(usize, &'t Toleration)>>,
 }
 
 impl<'t> Tolerations<'t> {
