@@ -211,7 +211,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: taintgate
-          image: "taintgate:0.1.0"
+          image: "taintgate:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

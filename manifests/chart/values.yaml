@@ -7,7 +7,7 @@ policy: ""
 mode: ""
 
 image:
-  # Build the Dockerfile, push it to your registry, and name it here.
+  # A released chart names its image. From source, build the Dockerfile and name it here.
   repository: taintgate
   tag: ""  # the chart's appVersion
   pullPolicy: IfNotPresent

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -143,7 +142,11 @@ fn replace(path: &Path, expected: &[u8], content: &[u8]) -> io::Result<()> {
     let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     temporary.write_all(content)?;
     // Only root may give a file away. For anyone else it stays theirs, as after any editor's save.
-    let _ = std::os::unix::fs::fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let _ = fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+    }
     temporary.as_file().set_permissions(metadata.permissions())?;
     temporary.as_file().sync_data()?;
     if std::fs::read(&path)? != expected {

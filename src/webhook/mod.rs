@@ -20,6 +20,7 @@ mod reload;
 mod review;
 mod routes;
 mod server;
+mod signals;
 mod trim;
 
 pub use admission::{Admission, Phase, Rejection};

@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -16,6 +15,7 @@ use super::connections::Connections;
 use super::listener::Listener;
 use super::registrar::Registrar;
 use super::routes::{App, Routes};
+use super::signals;
 use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource, reload};
 use crate::cluster::{self, Access, Cache, Endpoint, Purpose};
 use crate::guard::GuardSetting;
@@ -52,15 +52,15 @@ pub enum StartError {
 pub struct Server {
     pub address: SocketAddr,
     webhook: Listener,
-    terminate: Signal,
-    interrupt: Signal,
+    terminate: signals::Terminate,
+    interrupt: signals::Interrupt,
     shutdown_delay: Duration,
 }
 
 impl Server {
     /// `policy` is what `source`, the first reading of the policy's file, compiled to.
     pub async fn start(settings: Settings, source: Vec<Source>, policy: Policy) -> Result<Self, StartError> {
-        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (terminate, interrupt) = signals::listen()?;
         let (socket, admin_socket) =
             (bind(settings.listen, "--listen")?, bind(settings.admin_listen, "--admin-listen")?);
         let (address, admin_address) = (socket.local_addr()?, admin_socket.local_addr()?);

@@ -19,6 +19,7 @@ mod kustomize_parity;
 mod load;
 mod outage;
 mod predictions;
+mod publishing;
 mod relay;
 mod release;
 mod scheduling;
