@@ -101,12 +101,15 @@ fn rejects_every_route_of_an_editor_into_a_reserved_pool() {
     let patch = json!([{"op": "add", "path": "/spec/tolerations/-", "value": {"key": "gpu", "operator": "Exists"}}]);
     cluster.kubectl(&format!("patch pod two-step --as eve --type json -p {patch}")).exits(1).says("pool-access");
     eve(pod("request", "", REQUESTS_GPU)).ok().says("pool-skipped");
-    eve(workload("DaemonSet", "agent", "", WILDCARD)).ok().says("Warning: pool-access");
-    cluster.wait_for_event("pins this pod to the node");
+    let mut agent = workload("DaemonSet", "agent", "", WILDCARD);
+    let denial = eve(agent.clone()).exits(1).says("pool-access").stderr;
+    let advice = denial.split_once("add affinity: ").unwrap().1.split_once(" to its template").unwrap().0;
+    agent["spec"]["template"]["spec"]["affinity"] = serde_json::from_str(advice).unwrap();
+    eve(agent).ok();
     cluster.create(&in_namespace("ml", pod("allowed", "", REQUESTS_GPU)));
-    let placed = cluster.placements("", 7);
+    let placed = cluster.placements("", 6);
     assert_eq!(placed.iter().filter(|(_, node)| *node == "gpu").map(|(name, _)| name).collect::<Vec<_>>(), ["allowed"]);
-    assert_eq!(cluster.nodes_of("agent", 2), ["", "plain"]);
+    assert_eq!(cluster.nodes_of("agent", 1), ["plain"]);
 }
 
 #[test]

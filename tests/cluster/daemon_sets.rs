@@ -16,11 +16,21 @@ fn parked(cluster: &Cluster) -> Vec<Value> {
     serde_json::from_value(cluster.get("pods -l taintgate.dev/parked")["items"].take()).unwrap()
 }
 
+/// Such a template is denied. One gets in by being there first, or while the fail-open review of workloads is away.
+fn stop_reviewing_workloads(cluster: &Cluster) {
+    let try_it = || cluster.apply_with("--dry-run=server", &workload("DaemonSet", "agent", "", WILDCARD));
+    try_it().exits(1).says("pool-access");
+    let patch = json!({"webhooks": [{"name": "workloads.taintgate.dev", "$patch": "delete"}]});
+    cluster.kubectl(&format!("patch validatingwebhookconfiguration taintgate -p {patch}")).ok();
+    wait_until("workloads are not reviewed", || try_it().code == 0);
+}
+
 #[test]
 fn reaches_every_other_node_and_the_reserved_ones_only_once_allowed() {
     let cluster = Cluster::start();
     (0..20).for_each(|n| cluster.add_nodes(&[(&format!("gpu-{n}"), RESERVED), (&format!("plain-{n}"), "")]));
     let server = cluster.serve(POLICY);
+    stop_reviewing_workloads(&cluster);
     let running_on = |prefix: &str, pods: usize| {
         cluster.nodes_of("agent", pods).iter().filter(|node| node.starts_with(prefix)).count()
     };
@@ -38,7 +48,7 @@ fn reaches_every_other_node_and_the_reserved_ones_only_once_allowed() {
         explain().says("The webhook parked this pod").says("Settle the denial, then delete the parked pods");
     assert!(!explained.stdout.contains("from the required affinity"));
     let audit = || cluster.folder.run("audit -p policy.yaml -o json");
-    assert!(!audit().exits(1).says("pins this pod to the node").stdout.contains("parked"));
+    assert!(!audit().exits(1).says("would put a pod of this DaemonSet on the node").stdout.contains("parked"));
 
     let freed = "parked pods of DaemonSet default/agent would be let onto their nodes";
     for lenient in ["mode: warn", "ignoreNamespaces: [default]"] {
@@ -70,6 +80,7 @@ fn each_new_daemon_set_is_told_why_even_if_a_later_mutator_has_us_called_twice()
     let cluster = Cluster::start();
     cluster.add_nodes(&[("gpu", RESERVED)]);
     let _server = cluster.serve(POLICY);
+    stop_reviewing_workloads(&cluster);
     let later =
         "pools: [{name: later, taints: ['later:NoSchedule'], placement: none, workloads: [{namespaces: [default]}]}]";
     let later = Server::start(cluster.folder.write("later.yaml", policy_text(later)), "--policy later.yaml");
