@@ -16,7 +16,7 @@ fn read(page: &str) -> String {
 fn pages() -> Vec<String> {
     let docs =
         std::fs::read_dir(project("docs")).unwrap().map(|page| format!("docs/{}", page.unwrap().file_name().display()));
-    docs.chain(["README.md".to_owned()]).collect()
+    docs.filter(|page| page.ends_with(".md")).chain(["README.md".to_owned()]).collect()
 }
 
 fn policies(text: &str) -> impl Iterator<Item = &str> {
@@ -53,21 +53,39 @@ fn the_rule_reference_is_the_rules_own_text() {
     assert_page_is("docs/rules.md", &format!("{introduction}{}", entries.collect::<String>()));
 }
 
-#[test]
-fn the_walkthrough_shows_real_output() {
-    let (page, folder) = (read("docs/cluster.md"), Folder::new());
-    folder
-        .write("policy.yaml", policies(&page).next().unwrap())
-        .write("cluster.json", list(&sample_cluster::objects()).to_string());
-    let rerun = |block: &str| {
+/// Follows a page from the top: saves each file whose first line names it, and runs each command for its real output.
+/// Returns the exit codes.
+#[track_caller]
+fn replay(page: &str, folder: &Folder, more_arguments: &str) -> Vec<i32> {
+    let mut codes = Vec::new();
+    let follow = |block: &str| {
+        if let Some((name, _)) = block.strip_prefix("yaml\n# ").and_then(|rest| rest.split_once('\n')) {
+            folder.write(name, &block["yaml\n".len()..]);
+        }
         let Some(arguments) = block.strip_prefix("console\n$ taintgate ").and_then(|rest| rest.lines().next()) else {
             return block.to_owned();
         };
-        let outcome =
-            Outcome::of(folder.command(BINARY, &format!("{arguments} --from cluster.json")).env("COLUMNS", "110"), "");
+        let mut command = folder.command(BINARY, &format!("{arguments} {more_arguments}"));
+        let outcome = Outcome::of(command.env("COLUMNS", "110"), "");
+        codes.push(outcome.code);
         format!("console\n$ taintgate {arguments}\n{}{}", outcome.stdout, outcome.stderr)
     };
-    assert_page_is("docs/cluster.md", &page.split("```").map(rerun).collect::<Vec<_>>().join("```"));
+    assert_page_is(page, &read(page).split("```").map(follow).collect::<Vec<_>>().join("```"));
+    codes
+}
+
+#[test]
+fn the_walkthrough_shows_real_output() {
+    let folder = Folder::new();
+    folder
+        .write("policy.yaml", policies(&read("docs/cluster.md")).next().unwrap())
+        .write("cluster.json", list(&sample_cluster::objects()).to_string());
+    replay("docs/cluster.md", &folder, "--from cluster.json");
+}
+
+#[test]
+fn the_tutorial_shows_real_output() {
+    assert_eq!(replay("docs/tutorial.md", &Folder::new(), ""), [0, 1, 0, 1, 1, 1]);
 }
 
 #[test]
