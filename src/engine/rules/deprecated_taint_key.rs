@@ -15,9 +15,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "Current nodes carry the successor, so the pod stays off them.",
     example: "`{key: node.alpha.kubernetes.io/notReady}`",
     fix: "Tolerate the new key too.",
-    details: &[
-        "It is silent for a key that the policy declares.",
-    ],
+    details: &["It is silent for a key that the policy declares."],
     spares_node_agents: false,
     checks: &[Check::Toleration(check)],
 };

@@ -18,10 +18,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "Pods that require the pool stay Pending.",
     example: "a `nodeSelector` with a label that no node has",
     fix: "Add nodes, or correct the pool. If an autoscaler makes them, set `autoscaled: true`.",
-    details: &[
-        "A Karpenter NodePool that can make such nodes counts as one.",
-        "Only `audit` reports this.",
-    ],
+    details: &["A Karpenter NodePool that can make such nodes counts as one.", "Only `audit` reports this."],
     spares_node_agents: false,
     checks: &[Check::Pool(check)],
 };

@@ -30,8 +30,7 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
             quoted(case.applicant.candidate.namespace.name().unwrap_or_default()),
             quoted(&family.template.name)
         );
-        let (path, fix) =
-            (namespace_path(), "Have an administrator change the namespace's label.");
+        let (path, fix) = (namespace_path(), "Have an administrator change the namespace's label.");
         findings.push(Finding::of_pools(Rule::InvalidFamilyMember, &[member], Tie::Workloads, path, problem, fix));
     }
     findings

@@ -77,7 +77,11 @@ fn under(parent: FieldPath, (path, what, fix): Fault) -> Fault {
 fn term_faults(term: &Term, is_required: bool) -> impl Iterator<Item = Fault> {
     let expressions = term.match_expressions.iter().map(move |own| expression_fault(own, is_required)).enumerate();
     let fields = term.match_fields.iter().map(field_fault).enumerate();
-    let at = |list| move |(index, fault): (usize, Option<Fault>)| fault.map(|fault| under(FieldPath::of(&[list]).index(index), fault));
+    let at = |list| {
+        move |(index, fault): (usize, Option<Fault>)| {
+            fault.map(|fault| under(FieldPath::of(&[list]).index(index), fault))
+        }
+    };
     expressions.filter_map(at("matchExpressions")).chain(fields.filter_map(at("matchFields")))
 }
 
@@ -88,7 +92,9 @@ fn expression_fault(expression: &Requirement, is_required: bool) -> Option<Fault
     if !expression.has_valid_arity() {
         let (what, fix) = match expression.operator {
             Operator::In | Operator::NotIn => ("is missing or empty", "List the values, or use operator: Exists."),
-            Operator::Exists | Operator::DoesNotExist => ("cannot go with this operator", "Remove them, or use In or NotIn."),
+            Operator::Exists | Operator::DoesNotExist => {
+                ("cannot go with this operator", "Remove them, or use In or NotIn.")
+            }
             Operator::Gt | Operator::Lt => ("is not exactly one value", "Give one whole number, in quotes."),
         };
         return Some((FieldPath::of(&["values"]), what.to_owned(), fix.to_owned()));
@@ -97,14 +103,17 @@ fn expression_fault(expression: &Requirement, is_required: bool) -> Option<Fault
     if !is_required {
         return None;
     }
-    let (index, (what, fix)) = expression.values.iter().enumerate().find_map(|(index, value)| Some((index, bad_value(value)?)))?;
+    let (index, (what, fix)) =
+        expression.values.iter().enumerate().find_map(|(index, value)| Some((index, bad_value(value)?)))?;
     Some((FieldPath::of(&["values"]).index(index), what, fix))
 }
 
 fn field_fault(field: &Requirement) -> Option<Fault> {
     let (at, what, fix) = match (field.key.as_str(), field.operator, &field.values[..]) {
         ("metadata.name", Operator::In | Operator::NotIn, [name]) if is_dns_subdomain(name) => return None,
-        ("metadata.name", Operator::In | Operator::NotIn, _) => ("values", "is not the name of one node", "Write a term for each node."),
+        ("metadata.name", Operator::In | Operator::NotIn, _) => {
+            ("values", "is not the name of one node", "Write a term for each node.")
+        }
         ("metadata.name", ..) => ("operator", "does not apply to a field", "Use In or NotIn."),
         _ => ("key", "is not metadata.name", "Put conditions on labels under matchExpressions."),
     };
@@ -116,5 +125,6 @@ fn bad_key(key: &str) -> Option<(String, String)> {
 }
 
 fn bad_value(value: &str) -> Option<(String, String)> {
-    (!is_label_value(value)).then(|| (format!("{} is not a valid label value", quoted(value)), format!("Use {VALUE_SYNTAX}.")))
+    (!is_label_value(value))
+        .then(|| (format!("{} is not a valid label value", quoted(value)), format!("Use {VALUE_SYNTAX}.")))
 }

@@ -16,9 +16,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "With `deviceClasses`, a pod's pools follow from its claims, and nothing can be injected once it is stored.",
     example: "a pod that is applied before its ResourceClaimTemplate",
     fix: "Create the claim first. A controller tries again by itself.",
-    details: &[
-        "A workload only gets a warning.",
-    ],
+    details: &["A workload only gets a warning."],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

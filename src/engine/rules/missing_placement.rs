@@ -18,9 +18,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "The pod would run off its pool. The mutating webhook was not called, or a later one undid its work.",
     example: "a mutator that replaces every pod's `tolerations`",
     fix: "Check that the MutatingWebhookConfiguration exists and selects the namespace.",
-    details: &[
-        "`audit` warns of running pods that missed injection, usually because they are older than the policy.",
-    ],
+    details: &["`audit` warns of running pods that missed injection, usually because they are older than the policy."],
     spares_node_agents: false,
     checks: &[Check::WholePod(check), Check::Running(check_running)],
 };

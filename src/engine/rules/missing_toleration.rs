@@ -21,9 +21,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "Its selector or affinity matches only nodes that repel it, so it stays Pending.",
     example: "`nodeSelector: {gpu: \"true\"}` and no toleration",
     fix: "Ask for the pool with the label `taintgate.dev/pool`, or add the toleration.",
-    details: &[
-        "A DaemonSet needs the toleration in its template, from which the controller picks nodes.",
-    ],
+    details: &["A DaemonSet needs the toleration in its template, from which the controller picks nodes."],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };
@@ -57,7 +55,9 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
     }
     // Advice is about an open pool if there is one, and never depends on the order of pools that share their labels.
     let is_closed = |pool: &Pool| pool.allows(&applicant.candidate) == Answer::No;
-    let nearest = pinned.iter().min_by_key(|pool| (is_closed(pool), pool.taints_blocking(spec).count(), &pool.name, pool.is_member()));
+    let nearest = pinned
+        .iter()
+        .min_by_key(|pool| (is_closed(pool), pool.taints_blocking(spec).count(), &pool.name, pool.is_member()));
     let Some(pool) = nearest else { return Vec::new() };
     let mut consequence = "it would never run";
     // While a taint is being renamed, the pool's nodes have only some of its taints.

@@ -10,9 +10,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "No node that exists or can be made has what both the pool and the pod ask for, so the workload would be down after its next restart.",
     example: "an arm64 Deployment that the policy sends to a pool of amd64 nodes",
     fix: "Give the pool such nodes, or keep the workload out of it.",
-    details: &[
-        "Only `audit` reports this.",
-    ],
+    details: &["Only `audit` reports this."],
     spares_node_agents: false,
     checks: &[],
 };

@@ -15,9 +15,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "The pool's own pods cannot select it and all others are repelled, so it stands idle.",
     example: "a node with the taint `gpu=true:NoSchedule` and no label",
     fix: "Add the labels, or remove the taints.",
-    details: &[
-        "Only `audit` reports this.",
-    ],
+    details: &["Only `audit` reports this."],
     spares_node_agents: false,
     checks: &[Check::Node(check)],
 };

@@ -17,9 +17,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "Any pod can land on it.",
     example: "a node with the label `gpu=true` and no taint",
     fix: "Add the taint, or remove the labels.",
-    details: &[
-        "Only `audit` reports this.",
-    ],
+    details: &["Only `audit` reports this."],
     spares_node_agents: false,
     checks: &[Check::Node(check)],
 };

@@ -19,9 +19,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "No node could ever match both, so the pod would stay Pending, or its kubelet would reject it.",
     example: "`nodeSelector: {capacity: on-demand}` on a pod of the pool whose nodes have `capacity: spot`",
     fix: "Remove the constraint, or take the pod out of the pool.",
-    details: &[
-        "Naming nodes outside the pool, by `nodeName`, hostname or `matchFields`, is such a conflict.",
-    ],
+    details: &["Naming nodes outside the pool, by `nodeName`, hostname or `matchFields`, is such a conflict."],
     spares_node_agents: false,
     checks: &[Check::Fields(check)],
 };

@@ -14,9 +14,7 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "The toleration does nothing, or the policy has yet to hear of the taint.",
     example: "`{key: legacy}`, left from a pool that is gone",
     fix: "Remove it, or add the taint to `knownTaints`.",
-    details: &[
-        "It is silent while the policy declares no taint.",
-    ],
+    details: &["It is silent while the policy declares no taint."],
     spares_node_agents: false,
     checks: &[Check::Spelling(check)],
 };
