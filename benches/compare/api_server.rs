@@ -156,10 +156,8 @@ fn large_cluster(cluster: &Cluster) {
         scope.spawn(|| create_all("/api/v1/nodes", &mut (0..5000).map(|number| cloud_node(number, 300))));
         create_all("/api/v1/namespaces", &mut (0..10_000).map(labelled));
     });
-    let server = Server::start(
-        &cluster.folder,
-        &format!("--policy {} --kubeconfig kubeconfig", project("policies/environments.yaml")),
-    );
+    cluster.folder.write("policy.yaml", std::fs::read(project("policies/environments.yaml")).unwrap());
+    let server = Server::start(&cluster.folder, "--policy policy.yaml --kubeconfig kubeconfig");
     let asking = crate::webhook::mutated(
         &server,
         &review(&in_namespace("ns-7", peer_reviews()[0].1["request"]["object"].take())),
