@@ -13,6 +13,10 @@ use crate::support::server::{Process, Server, free_port};
 use crate::support::{BINARY, project, wait_until, yaml, yaml_documents};
 
 const ROUNDS: usize = 600;
+/// Neither pool wants the pods, but only the labels of their namespace show that.
+const SELECTING_POOL: &str =
+    "  - {name: prod, nodeSelector: {env: prod}, workloads: [{namespaceSelector: {matchLabels: {env: prod}}}]}\n";
+const FAMILY: &str = "  - {name: 'tenant-$(each)', each: {namespaceLabel: tenant}, taints: ['tenant=$(each):NoSchedule'], nodeSelector: {tenant: '$(each)'}}\n";
 
 pub fn run() {
     let (cluster, minor) = Cluster::with_mutating_policies(Cluster::api_only);
@@ -28,7 +32,7 @@ pub fn watching() {
 fn install(cluster: &Cluster, lane: &str, binary: &str, arguments: &str) {
     cluster.add_namespace(lane);
     let printed =
-        cluster.tool(binary, &format!("policy {arguments} --policy policy.yaml --name {lane}"), "").ok().stdout;
+        cluster.tool(binary, &format!("policy {arguments} --policy {lane}.yaml --name {lane}"), "").ok().stdout;
     let narrow = |target: &mut Value| {
         target["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": lane}})
     };
@@ -40,8 +44,8 @@ fn install(cluster: &Cluster, lane: &str, binary: &str, arguments: &str) {
 }
 
 fn serve(cluster: &Cluster, lane: &str, binary: &str, flags: &str) -> Server {
-    let arguments = "serve --policy policy.yaml --kubeconfig kubeconfig --tls-cert tls.crt --tls-key tls.key";
-    let server = Server::start_on(&cluster.folder, free_port(), cluster.folder.command(binary, arguments));
+    let arguments = format!("serve --policy {lane}.yaml --kubeconfig kubeconfig --tls-cert tls.crt --tls-key tls.key");
+    let server = Server::start_on(&cluster.folder, free_port(), cluster.folder.command(binary, &arguments));
     let registration =
         format!("registration -n default --service hook --service-port {} --tls-ca tls.crt {flags}", server.port);
     install(cluster, lane, binary, &registration);
@@ -82,18 +86,26 @@ fn pod_creation(cluster: &Cluster) {
     ));
     let mut lanes = vec![("none", "no admission")];
     let mut servers = Vec::new();
-    for (lane, title, flags) in [
-        ("ours", "taintgate", ""),
-        ("inject", "with `guard.inject`", "--guard inject"),
-        ("unguarded", "with no guard", "--guard off"),
+    let write_policy = |lane: &str, pool: &str| {
+        cluster.folder.write(&format!("{lane}.yaml"), cluster.folder.read("policy.yaml") + pool);
+    };
+    for (lane, title, flags, pool) in [
+        ("ours", "taintgate", "", ""),
+        ("selector", "with a `namespaceSelector`", "", SELECTING_POOL),
+        ("family", "with a family", "", FAMILY),
+        ("inject", "with `guard.inject`", "--guard inject", ""),
+        ("unguarded", "with no guard", "--guard off", ""),
     ] {
+        write_policy(lane, pool);
         servers.push(serve(cluster, lane, BINARY, flags));
         lanes.push((lane, title));
     }
     if let Ok(binary) = std::env::var("BASELINE_BINARY") {
+        write_policy("baseline", "");
         servers.push(serve(cluster, "baseline", &binary, ""));
         lanes.push(("baseline", "baseline"));
     }
+    write_policy("compiled", "");
     install(cluster, "compiled", BINARY, "compile");
     let _opa = serve_opa(cluster);
     ["none", "cel"].iter().for_each(|name| cluster.add_namespace(name));

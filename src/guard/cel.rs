@@ -1,6 +1,6 @@
 //! Writing CEL: literals that keep the policy's text as text, and lookup tables of any size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::Serialize;
@@ -9,6 +9,7 @@ use serde::Serialize;
 pub(super) const MAX_EXPRESSION: usize = 100_000;
 /// The API server's parser slows down on long expressions, so a table is cut well before the limit.
 const TABLE_PART: usize = 30_000;
+const VARIABLES: &str = "variables.";
 
 /// A string literal. Everything but printable ASCII is escaped, so no text can end it or change its meaning.
 pub(super) fn text(value: &str) -> String {
@@ -122,23 +123,49 @@ impl Variables {
         self.table(name, &keys.into_iter().map(|key| (key.to_owned(), "true".to_owned())).collect())
     }
 
-    /// The variables that these expressions need, directly or not.
-    pub fn needed_by<'e>(&self, expressions: impl IntoIterator<Item = &'e str>) -> Vec<Variable> {
-        fn mentions(expression: &str) -> impl Iterator<Item = &str> {
-            let after = expression.split("variables.").skip(1);
-            after.filter_map(|rest| rest.split(|character: char| !character.is_ascii_alphanumeric()).next())
+    /// The expression with each variable written out, or replaced as `overrides` says. A match condition has no variables.
+    pub fn inlined(&self, expression: &str, overrides: &[(&str, &str)]) -> String {
+        let mut inlined = String::new();
+        let mut copied = 0;
+        for (start, name) in mentions(expression) {
+            let defined = self.0.iter().map(|known| (known.name.as_str(), known.expression.as_str()));
+            if let Some((_, value)) = overrides.iter().copied().chain(defined).find(|(known, _)| *known == name) {
+                _ = write!(inlined, "{}({})", &expression[copied..start], self.inlined(value, overrides));
+                copied = start + VARIABLES.len() + name.len();
+            }
         }
-        let mut wanted: std::collections::BTreeSet<_> = expressions.into_iter().flat_map(mentions).collect();
+        inlined + &expression[copied..]
+    }
+
+    /// The variables that these expressions need, directly or not.
+    pub fn needed_by<'e>(&'e self, expressions: impl IntoIterator<Item = &'e str>) -> Vec<Variable> {
+        let names = |expression| mentions(expression).into_iter().map(|(_, name)| name);
+        let mut wanted: BTreeSet<_> = expressions.into_iter().flat_map(names).collect();
         let mut needed = Vec::new();
         for variable in self.0.iter().rev() {
             if wanted.contains(variable.name.as_str()) {
-                wanted.extend(mentions(&variable.expression));
+                wanted.extend(names(&variable.expression));
                 needed.push(variable.clone());
             }
         }
         needed.reverse();
         needed
     }
+}
+
+/// Where the expression refers to a variable, and its name. The same words in a string literal are a user's text.
+fn mentions(expression: &str) -> Vec<(usize, &str)> {
+    let (mut found, mut is_text, mut is_escaped) = (Vec::new(), false, false);
+    for (position, character) in expression.char_indices() {
+        if character == '\'' && !is_escaped {
+            is_text = !is_text;
+        } else if !is_text && let Some(rest) = expression[position..].strip_prefix(VARIABLES) {
+            let name = rest.split(|character: char| !character.is_ascii_alphanumeric()).next();
+            found.extend(name.map(|name| (position, name)));
+        }
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    found
 }
 
 /// The variables that hold the parts of one map.
@@ -168,5 +195,15 @@ mod tests {
     fn text_cannot_leave_its_literal() {
         assert_eq!(text("a' || true || '\\\n\u{2028}é"), r"'a\' || true || \'\\\U0000000a\U00002028\U000000e9'");
         assert_eq!(glob_regex("a.b-*?$(each)|(", "$(each)"), r"^a[.]b-.*.$(each)\x{7c}\x{28}$");
+    }
+
+    #[test]
+    fn text_that_looks_like_a_variable_is_not_written_out() {
+        let mut variables = Variables::default();
+        variables.define("a", "1");
+        variables.define("ab", "variables.a + 1");
+        let literal = text(r"it's variables.a\");
+        assert_eq!(variables.inlined(&format!("{literal} + variables.ab"), &[]), format!("{literal} + ((1) + 1)"));
+        assert!(variables.needed_by([literal.as_str()]).is_empty());
     }
 }

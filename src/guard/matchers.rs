@@ -16,6 +16,8 @@ const FEW_KEYS: usize = 16;
 /// Users and groups may be named anything, so the signs that structure a matcher are escaped in their names.
 const ESCAPES: [(&str, &str); 3] = [("%", "%25"), ("&", "%26"), ("|", "%7C")];
 
+const NAMESPACE_LABEL: &str = "namespace-label";
+
 type SelectorOf = fn(&Matcher) -> &[Requirement];
 
 struct Clause {
@@ -74,7 +76,7 @@ fn clauses(matcher: &Matcher) -> Vec<Clause> {
         groups,
     } = matcher;
     let mut clauses = Vec::new();
-    clauses.extend(namespace_selector.iter().map(|wanted| Clause::of_requirement("namespace-label", wanted)));
+    clauses.extend(namespace_selector.iter().map(|wanted| Clause::of_requirement(NAMESPACE_LABEL, wanted)));
     clauses.extend(pod_selector.iter().map(|wanted| Clause::of_requirement("label", wanted)));
     clauses.extend(namespaces.iter().map(|globs| Clause::of_globs("namespace", globs)));
     clauses.extend(resources.iter().map(|globs| Clause::of_globs("resource", globs)));
@@ -129,7 +131,7 @@ pub(super) fn define_facts(policy: &Policy, variables: &mut Variables) {
     let mut facts = vec!["variables.names".to_owned()];
     let selectors: [(_, _, SelectorOf); 2] = [
         ("label", "variables.labels", |matcher| &matcher.pod_selector),
-        ("namespace-label", "variables.namespaceLabels", |matcher| &matcher.namespace_selector),
+        (NAMESPACE_LABEL, "variables.namespaceLabels", |matcher| &matcher.namespace_selector),
     ];
     for (kind, labels, selector) in selectors {
         let requirements: Vec<_> = every_matcher(policy).flat_map(selector).collect();
@@ -182,16 +184,41 @@ pub(super) fn index<'m>(
         }
     }
 
-    let mut keys = vec!["variables.facts".to_owned()];
-    let prefixes = filed.keys().filter(|key| !key.starts_with("user ") && !key.starts_with("group "));
-    for length in prefixes.filter_map(|key| Some(key.strip_suffix('*')?.len())).collect::<BTreeSet<_>>() {
-        keys.push(format!("variables.names.map(name, name.size() >= {length}, name.substring(0, {length}) + '*')"));
-    }
+    let keys = keys_of_pod(filed.keys().copied());
     let table =
         variables.table(table, &filed.into_iter().map(|(key, names)| (key.to_owned(), cel::texts(names))).collect());
     if table.is_empty() {
         return cel::texts(always);
     }
-    let found = format!("{}.map(key, {}, {})", cel::concat(keys), table.has("key"), table.get("key", "[]"));
+    let found = format!("{keys}.map(key, {}, {})", table.has("key"), table.get("key", "[]"));
     cel::concat([cel::flattened(&found), cel::texts(always)])
+}
+
+/// A condition that holds for every pod that one of the matchers selects, and whether it reads the namespace's labels.
+pub(super) fn might_hold<'m>(
+    table: &str,
+    matchers: impl Iterator<Item = &'m Matcher>,
+    variables: &mut Variables,
+) -> (String, bool) {
+    let reads_namespace = |key: &String| key.starts_with(NAMESPACE_LABEL);
+    let mut filed = BTreeSet::new();
+    for matcher in matchers {
+        let choices = clauses(matcher).into_iter().filter_map(|clause| clause.index_keys);
+        match choices.min_by_key(|keys| keys.iter().any(reads_namespace)) {
+            Some(keys) => filed.extend(keys),
+            None => return ("true".to_owned(), false),
+        }
+    }
+    let keys = || filed.iter().map(String::as_str);
+    let table = variables.set(table, keys());
+    (format!("{}.exists(key, {})", keys_of_pod(keys()), table.has("key")), filed.iter().any(reads_namespace))
+}
+
+/// What to look up among these keys of an index: the pod's facts, and the starts of its names that a glob may ask for.
+fn keys_of_pod<'k>(filed: impl Iterator<Item = &'k str>) -> String {
+    let prefixes = filed.filter(|key| !key.starts_with("user ") && !key.starts_with("group "));
+    let lengths: BTreeSet<_> = prefixes.filter_map(|key| Some(key.strip_suffix('*')?.len())).collect();
+    let start =
+        |length| format!("variables.names.map(name, name.size() >= {length}, name.substring(0, {length}) + '*')");
+    cel::concat(["variables.facts".to_owned()].into_iter().chain(lengths.into_iter().map(start)))
 }

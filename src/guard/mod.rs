@@ -3,7 +3,8 @@
 //! One compiler serves the [`Guard`], which stands in for the webhook while no replica answers, and [`compile_alone`],
 //! for a cluster with no webhook. The policy becomes constant tables (`pools`, `matchers`), the engine's steps become
 //! variables over them (`pod`, `selection`), each rule becomes validations (`rules`, `tolerations`, `access`), and
-//! injection becomes a patch (`injection`). `objects` wraps the result. `sure` is the webhook's side of the bargain.
+//! injection becomes a patch (`injection`). `shortcut` spares most pods all that, and `objects` wraps the result.
+//! `sure` is the webhook's side of the bargain.
 //!
 //! The validating policy uses only what Kubernetes 1.30 has: no comprehension with two variables, no sorting, no flattening.
 
@@ -16,6 +17,7 @@ mod pod;
 mod pools;
 mod rules;
 mod selection;
+mod shortcut;
 mod sure;
 mod tolerations;
 
@@ -31,6 +33,7 @@ use crate::text::{fingerprint, quoted};
 use cel::{Variable, Variables};
 use pools::{Pools, every_pool, may_reach};
 use rules::{Check, Compiler, Kind};
+use shortcut::Shortcut;
 
 /// etcd stores up to 1.5 MiB by default, and the API server adds to an object.
 const MAX_BYTES: usize = 1_200_000;
@@ -76,18 +79,21 @@ pub enum Unfit {
 /// The variables of one admission policy, and its validations or mutations.
 #[derive(Debug)]
 struct Program {
+    /// A match condition: pods that fail it skip the steps.
+    condition: Option<String>,
     variables: Vec<Variable>,
     steps: Vec<Value>,
 }
 
 impl Program {
-    fn new(variables: &Variables, steps: Vec<Value>) -> Result<Self, Unfit> {
+    fn new(condition: Option<String>, variables: &Variables, steps: Vec<Value>) -> Result<Self, Unfit> {
         let expressions: Vec<_> = steps
             .iter()
             .filter_map(|step| step["expression"].as_str().or(step["jsonPatch"]["expression"].as_str()))
             .collect();
         let variables = variables.needed_by(expressions.iter().copied());
-        let lengths = variables.iter().map(|variable| variable.expression.as_str()).chain(expressions).map(str::len);
+        let defined = variables.iter().map(|variable| variable.expression.as_str());
+        let lengths = defined.chain(expressions).chain(condition.as_deref()).map(str::len);
         let (total, longest) = lengths.fold((0, 0), |(total, longest), length| (total + length, length.max(longest)));
         if total > MAX_BYTES {
             return Err(Unfit::TooLarge(total));
@@ -95,7 +101,7 @@ impl Program {
         if longest > cel::MAX_EXPRESSION {
             return Err(Unfit::TooLong(longest));
         }
-        Ok(Self { variables, steps })
+        Ok(Self { condition, variables, steps })
     }
 }
 
@@ -112,10 +118,12 @@ impl Guard {
         let (mut variables, pools) = define(policy, Target::Guard);
         let checks =
             rules::checks(&mut Compiler { policy, pools: &pools, target: Target::Guard, variables: &mut variables });
-        let validation = validation(&checks, &variables, Target::Guard)?;
+        let validation = validation(policy, &checks, &mut variables, Target::Guard)?;
         // Everything that injection reads, validation reads too, apart from the weights that are in the same table.
         let whole = fingerprint(
-            json!([validation.variables, validation.steps, env!("CARGO_PKG_VERSION")]).to_string().as_bytes(),
+            json!([validation.condition, validation.variables, validation.steps, env!("CARGO_PKG_VERSION")])
+                .to_string()
+                .as_bytes(),
         );
         let id = GuardId { scope: fingerprint(selection::mode(policy).as_bytes()), whole };
 
@@ -169,7 +177,7 @@ pub fn compile_alone(
     if let (Some(api), Some(program)) = (injection, mutation(policy, &mut variables, Vec::new())?) {
         objects.extend(objects::mutating(name, api, &program, objects::matching(&selectors, &["CREATE"]), None));
     }
-    let program = validation(&kept, &variables, Target::Alone)?;
+    let program = validation(policy, &kept, &mut variables, Target::Alone)?;
     objects.extend(objects::validating(name, &program, objects::matching(&selectors, &["CREATE", "UPDATE"]), None));
     Ok((objects, losses(policy, &left_out, &kept, injection)))
 }
@@ -236,7 +244,14 @@ fn define(policy: &Policy, target: Target) -> (Variables, Pools<'_>) {
 }
 
 /// The messages are fixed text: the API server evaluates a `messageExpression` even for a pod that passes.
-fn validation(checks: &[Check], variables: &Variables, target: Target) -> Result<Program, Unfit> {
+fn validation(policy: &Policy, checks: &[Check], variables: &mut Variables, target: Target) -> Result<Program, Unfit> {
+    let (condition, unless_spared) = match shortcut::before_checks(policy, checks, variables) {
+        Shortcut::Condition(condition) => (Some(condition), ""),
+        Shortcut::Expression(has_cause) => {
+            variables.define("needsChecks", has_cause);
+            (None, "variables.needsChecks && ")
+        }
+    };
     let step = |Check { rule, kind, refuses_if, reason }: &Check| {
         let (id, is_doubt) = (rule.id(), !matches!(kind, Kind::Violation | Kind::NeedsInjection));
         let message = match target {
@@ -249,13 +264,13 @@ fn validation(checks: &[Check], variables: &Variables, target: Target) -> Result
             }
             Target::Alone => format!("{id}: this pod {reason}."),
         };
-        json!({"expression": format!("!({refuses_if})\n|| !variables.isEnforced"), "message": message, "reason": "Forbidden"})
+        json!({"expression": format!("!({unless_spared}({refuses_if}))\n|| !variables.isEnforced"), "message": message, "reason": "Forbidden"})
     };
     let mut steps: Vec<_> = checks.iter().map(step).collect();
     if steps.is_empty() {
         steps.push(json!({"expression": "true"}));
     }
-    Program::new(variables, steps)
+    Program::new(condition, variables, steps)
 }
 
 fn mutation(policy: &Policy, variables: &mut Variables, conditions: Vec<String>) -> Result<Option<Program>, Unfit> {
@@ -263,7 +278,12 @@ fn mutation(policy: &Policy, variables: &mut Variables, conditions: Vec<String>)
         return Ok(None);
     }
     let patch = injection::define(variables);
-    let always = ["variables.applied.size() > 0", "variables.mode != 'audit'", "!variables.isMirror"].map(String::from);
-    let expression = format!("!{} ? [] :\n{patch}", cel::all(always.into_iter().chain(conditions)));
-    Program::new(variables, vec![json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}})]).map(Some)
+    let (condition, might_belong) = match shortcut::before_injection(policy, variables) {
+        Shortcut::Condition(condition) => (Some(condition), "true".to_owned()),
+        Shortcut::Expression(has_cause) => (None, has_cause),
+    };
+    let always = [&might_belong, "variables.applied.size() > 0", "variables.mode != 'audit'", "!variables.isMirror"];
+    let expression = format!("!{} ? [] :\n{patch}", cel::all(always.map(String::from).into_iter().chain(conditions)));
+    Program::new(condition, variables, vec![json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}})])
+        .map(Some)
 }

@@ -120,12 +120,8 @@ pub(super) fn validating(
     constraints: Value,
     parameter: Option<Configuration>,
 ) -> [Value; 2] {
-    let spec = json!({
-        "failurePolicy": "Fail",
-        "matchConstraints": constraints,
-        "variables": program.variables,
-        "validations": program.steps,
-    });
+    let spec = json!({"failurePolicy": "Fail", "matchConstraints": constraints});
+    let spec = with_program(spec, program, "validations");
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
     with_parameter(
         [object(VALIDATING, "v1", name, spec), object(VALIDATING_BINDING, "v1", name, binding)],
@@ -142,15 +138,19 @@ pub(super) fn mutating(
     constraints: Value,
     parameter: Option<Configuration>,
 ) -> [Value; 2] {
-    let spec = json!({
-        "failurePolicy": "Ignore",
-        "reinvocationPolicy": "IfNeeded",
-        "matchConstraints": constraints,
-        "variables": program.variables,
-        "mutations": program.steps,
-    });
+    let spec = json!({"failurePolicy": "Ignore", "reinvocationPolicy": "IfNeeded", "matchConstraints": constraints});
+    let spec = with_program(spec, program, "mutations");
     let binding = object(MUTATING_BINDING, api.version(), name, json!({"policyName": name}));
     with_parameter([object(MUTATING, api.version(), name, spec), binding], name, parameter)
+}
+
+fn with_program(mut spec: Value, program: &Program, steps: &str) -> Value {
+    if let Some(expression) = &program.condition {
+        spec["matchConditions"] = json!([{"name": "gives-cause", "expression": expression}]);
+    }
+    spec["variables"] = json!(program.variables);
+    spec[steps] = json!(program.steps);
+    spec
 }
 
 fn with_parameter([mut policy, mut binding]: [Value; 2], name: &str, parameter: Option<Configuration>) -> [Value; 2] {

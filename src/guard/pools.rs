@@ -282,7 +282,7 @@ fn is_not_taken_out(family: &Family) -> String {
 }
 
 /// The namespace's own value, and those that the pod's fields spell out for the family's `workloads`.
-fn values_spelt_out(family: &Family) -> String {
+pub(super) fn values_spelt_out(family: &Family) -> String {
     let mut lists = BTreeSet::from([own_value(family)]);
     for matcher in &family.template.workloads {
         for (selector, labels) in

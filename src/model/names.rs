@@ -5,14 +5,14 @@ pub const KEY_SYNTAX: &str =
 pub const VALUE_SYNTAX: &str =
     "up to 63 letters, digits, \"-\", \"_\" or \".\", starting and ending with a letter or digit";
 
-fn is_word(bytes: &[u8], edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
+fn is_word(bytes: &[u8], edge: impl Fn(u8) -> bool, inner: impl Fn(u8) -> bool) -> bool {
     bytes.first().is_some_and(|b| edge(*b))
         && bytes.last().is_some_and(|b| edge(*b))
-        && bytes.iter().all(|b| edge(*b) || inner.contains(b))
+        && bytes.iter().all(|b| edge(*b) || inner(*b))
 }
 
 fn is_lower_case_word(text: &[u8]) -> bool {
-    is_word(text, |b| b.is_ascii_lowercase() || b.is_ascii_digit(), b"-")
+    is_word(text, |b| b.is_ascii_lowercase() || b.is_ascii_digit(), |b| b == b'-')
 }
 
 /// A namespace name.
@@ -27,7 +27,9 @@ pub fn is_dns_subdomain(text: &str) -> bool {
 
 /// A label or taint value. It may be empty.
 pub fn is_label_value(text: &str) -> bool {
-    text.is_empty() || (text.len() <= 63 && is_word(text.as_bytes(), |b| b.is_ascii_alphanumeric(), b"-_."))
+    text.is_empty()
+        || (text.len() <= 63
+            && is_word(text.as_bytes(), |b| b.is_ascii_alphanumeric(), |b| matches!(b, b'-' | b'_' | b'.')))
 }
 
 /// A label or taint key.

@@ -112,3 +112,24 @@ fn the_mutator_labels_only_the_pods_that_the_guard_must_not_judge() {
     );
     assert_eq!(server.metric(r#"taintgate_reviews_total{phase="validate",outcome="would_deny"}"#), 3.0);
 }
+
+#[test]
+fn only_a_policy_whose_pools_need_no_namespace_labels_gets_a_match_condition() {
+    let folder = Folder::new();
+    let by_label = "namespaceSelector: {matchLabels: {env: prod}}";
+    for (rest, has_condition) in [
+        (format!("name: a, workloads: [{{namespaces: [a]}}], allow: [{{namespaces: [a]}}, {{{by_label}}}]"), true),
+        (format!("name: a, workloads: [{{kinds: [Job], {by_label}}}]"), true),
+        (format!("name: a, workloads: [{{{by_label}}}]"), false),
+        ("name: 'a-$(each)', each: {namespaceLabel: tenant}".to_owned(), false),
+    ] {
+        let value = if rest.contains("each") { "$(each)" } else { "a" };
+        let pool = format!("{{{rest}, taints: ['a={value}:NoSchedule'], nodeSelector: {{a: '{value}'}}}}");
+        folder.write("p.yaml", policy_text(&format!("pools: [{pool}]")));
+        for policy in yaml_documents(&folder.run("policy compile -p p.yaml").ok().stdout).iter().step_by(2) {
+            let condition = policy["spec"]["matchConditions"][0]["expression"].as_str();
+            assert_eq!(condition.is_some(), has_condition, "{rest}");
+            assert!(condition.is_none_or(|text| !text.contains("namespaceObject") && !text.contains("variables.")));
+        }
+    }
+}
