@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    taintgate::cli::run()
+    taintgate::cli::run(std::env::args_os().collect())
 }

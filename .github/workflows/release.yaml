@@ -3,6 +3,7 @@ name: release
 on:
   push:
     tags: ["v[0-9]*"]
+  workflow_dispatch:  # on a branch, a trial that only builds
 permissions: {}
 
 jobs:
@@ -24,22 +25,24 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: The tag is the source's version
+        if: github.ref_type == 'tag'
         run: test "$GITHUB_REF_NAME" = "v$(release/version)"
       - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
       - run: release/build built "$TARGET"
       - name: The binary runs
         run: built/taintgate policy test --policy policies/tenants.yaml policies/tests/tenants.yaml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: ${{ matrix.platform }}
           path: built
 
   publish:
     needs: build
+    if: github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     permissions:
       contents: write  # the release and its files
@@ -48,10 +51,10 @@ jobs:
       GH_TOKEN: ${{ github.token }}
       REPOSITORY_URL: ${{ github.server_url }}/${{ github.repository }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           path: binaries
       - run: release/package binaries files "$REPOSITORY_URL"

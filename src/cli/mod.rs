@@ -19,6 +19,7 @@ mod simulate;
 mod triage;
 mod try_it;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -89,14 +90,14 @@ impl Exit {
     }
 }
 
-/// Runs the command line.
-pub fn run() -> ExitCode {
+/// Runs a command line, whose first word is the program.
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
     let mut command = Cli::command();
-    let program = std::env::args_os().next().map(PathBuf::from);
+    let program = arguments.first().map(PathBuf::from);
     if program.is_some_and(|path| path.file_stem().is_some_and(|name| name == "kubectl-taintgate")) {
         command = command.bin_name("kubectl taintgate");
     }
-    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
     let exit = dispatch(cli).unwrap_or_else(|error| {
         format!("{error:#}").lines().for_each(|line| output::tell("error", line));
         Exit::Failed

@@ -298,7 +298,7 @@ fn with_no_server_a_later_update_opens_no_pool_and_an_exemption_ends_on_time() {
 }
 
 #[test]
-#[ignore = "needs RELEASED_BINARY and RELEASED_CHART, from a build of 0.1.0"]
+#[ignore = "tests/cluster/upgrade runs it, with a build of 0.1.0"]
 fn an_upgrade_from_the_first_release_fails_no_pod() {
     let [binary, chart] = ["RELEASED_BINARY", "RELEASED_CHART"].map(|name| std::env::var(name).unwrap());
     let (release, _) = Release::install_from(&chart, Cluster::api_only(""), "--set-file policy=policy.yaml");
@@ -306,6 +306,9 @@ fn an_upgrade_from_the_first_release_fails_no_pod() {
     let [first, second] = ["a", "b"].map(|replica| release.start_replica_of(&binary, replica));
     release.wait_until_enforcing();
     release.copy_chart(&project("manifests/chart"), "new");
+    let stored = || (release.secret("tls.key"), release.secret("ca.crt"), release.injected_colour());
+    let before = stored();
+    assert!(before.0.is_string() && before.1.is_string() && before.2 == "blue");
     let pods = [0, 1, 2, 4].map(|position| pods[position].clone());
     under_load(cluster, &pods, || {
         release.helm("upgrade taintgate new --reuse-values").ok();
@@ -317,6 +320,7 @@ fn an_upgrade_from_the_first_release_fails_no_pod() {
         release.stop_replica(second);
         release.wait_for_guard(&third, "current");
         release.wait_for_guard(&fourth, "current");
+        assert!(stored() == before, "the Secret and the policy are kept");
 
         release.helm("rollback taintgate 1").ok();
         (third, fourth)

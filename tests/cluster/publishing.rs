@@ -68,7 +68,8 @@ fn the_chart_installs_from_a_registry_and_names_the_image_there() {
 
     // No replica runs, so no webhook is ever registered and the Service is never dialled.
     let chart = format!("oci://{address}/owner/charts/taintgate --version {VERSION} --plain-http");
-    cluster.tool("helm", &format!("install taintgate {chart} -n taintgate --create-namespace"), "").ok();
+    let installed = cluster.tool("helm", &format!("install taintgate {chart} -n taintgate --create-namespace"), "");
+    installed.ok().says(&format!("helm upgrade taintgate {} -n", chart.trim_end_matches(" --plain-http")));
     let deployment = cluster.get("deployment taintgate -n taintgate");
     let image = deployment["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap();
     assert_eq!(image, format!("{address}/owner/taintgate:{VERSION}"));
