@@ -1,4 +1,4 @@
-//! `policy diff` and `policy test` on large policies.
+//! The commands that read only a policy, on large ones.
 
 use crate::measure::{scaling_row, table, timed};
 use crate::support::objects::{in_namespace, namespace, workload};
@@ -35,6 +35,7 @@ pub fn run() {
         let folder = Folder::new();
         folder.write("old.yaml", policy(0..count, "")).write("reversed.yaml", policy((0..count).rev(), ""));
         folder.write("wider.yaml", policy(0..count, ", {namespaces: [ops]}")).write("tests.yaml", cases(count));
+        folder.write("namespace.json", namespace("n7", "team: t7").to_string());
         folder
     });
     table("job | 1,000 | 10,000 | ratio | peak at 10,000");
@@ -42,9 +43,20 @@ pub fn run() {
         ("policy diff, no change", "policy diff old.yaml old.yaml", "mean the same"),
         ("policy diff, every pool wider", "policy diff old.yaml wider.yaml", "gained in 1000"),
         ("policy diff, pools in reverse order", "policy diff old.yaml reversed.yaml", "mean the same"),
+        ("policy validate", "policy validate old.yaml", "1000 pools"),
+        ("policy bundle", "policy bundle old.yaml", "name: t999"),
+        ("pools, for one namespace", "pools -n n7 --policy old.yaml --from namespace.json", "t7"),
         ("policy test, a case for each pool", "policy test --policy old.yaml tests.yaml", "1000 passed"),
     ] {
         scaling_row(job, folders.each_ref().map(|folder| timed(folder, BINARY, arguments)));
         assert!(folders[0].read("out").contains(at_a_thousand), "{job}");
+    }
+    // An admission policy holds about 2,000 pools.
+    let folder = &folders[0];
+    folder.write("few.yaml", policy(0..100, ""));
+    table("job | 100 | 1,000 | ratio | peak at 1,000");
+    for job in ["policy compile", "policy registration"] {
+        scaling_row(job, ["few", "old"].map(|file| timed(folder, BINARY, &format!("{job} --policy {file}.yaml"))));
+        assert!(folder.read("out").contains("'t999'"), "{job}");
     }
 }

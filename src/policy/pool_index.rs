@@ -119,13 +119,27 @@ impl PoolIndex {
         self.lookup(traits, if candidate.namespace_labels.is_none() { &self.selecting_namespaces } else { &[] })
     }
 
+    /// The pools whose `workloads` might select every pod that this matcher does, in order.
+    pub fn for_matcher(&self, matcher: &Matcher) -> Vec<usize> {
+        fn starts<'m>(globs: &'m Option<Globs>, lengths: &BTreeSet<usize>) -> impl Iterator<Item = &'m str> {
+            globs.iter().flat_map(Globs::patterns).flat_map(|pattern| prefixes(pattern, lengths))
+        }
+        let selectors = [(Carrier::Pod, &matcher.pod_selector), (Carrier::Namespace, &matcher.namespace_selector)];
+        let labels = selectors.into_iter().flat_map(|(carrier, selector)| {
+            selector.iter().flat_map(move |wanted| listed_traits(carrier, &wanted.key, &wanted.values))
+        });
+        let traits = labels
+            .chain(starts(&matcher.namespaces, &self.namespace_prefix_lengths).map(Trait::NamespacePrefix))
+            .chain(starts(&matcher.resources, &self.resource_prefix_lengths).map(Trait::ResourcePrefix))
+            .chain(matcher.service_accounts.iter().flatten().map(|name| Trait::ServiceAccount(name)))
+            .chain(matcher.device_classes.iter().flatten().map(|name| Trait::DeviceClass(name)))
+            .chain([Trait::NamespacePrefix(""), Trait::AnyPod]);
+        self.lookup(traits, &[])
+    }
+
     /// The pools whose nodes might have one of these labels, in order.
     pub fn for_node_labels<'a>(&self, labels: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<usize> {
-        let traits = labels.flat_map(|(key, values)| {
-            let pairs = values.iter().map(move |value| Trait::Label(Carrier::Node, key, value));
-            pairs.chain([Trait::LabelKey(Carrier::Node, key)])
-        });
-        self.lookup(traits, &[])
+        self.lookup(labels.flat_map(|(key, values)| listed_traits(Carrier::Node, key, values)), &[])
     }
 
     pub fn labelled_by_absence(&self) -> impl Iterator<Item = usize> {
@@ -156,6 +170,10 @@ fn prefixes<'a>(name: &'a str, lengths: &BTreeSet<usize>) -> impl Iterator<Item 
 
 fn label_traits(owner: Carrier, labels: &Labels) -> impl Iterator<Item = Trait<'_>> {
     labels.iter().flat_map(move |(key, value)| [Trait::Label(owner, key, value), Trait::LabelKey(owner, key)])
+}
+
+fn listed_traits<'a>(owner: Carrier, key: &'a str, values: &'a [String]) -> impl Iterator<Item = Trait<'a>> {
+    values.iter().map(move |value| Trait::Label(owner, key, value)).chain([Trait::LabelKey(owner, key)])
 }
 
 fn label_choices(owner: Carrier, requirements: &[Requirement]) -> impl Iterator<Item = Choice> {

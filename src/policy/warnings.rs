@@ -14,9 +14,6 @@ use crate::yaml::{self, Source, SourceError};
 pub fn warnings(policy: &Policy, files: &[Source], now: SystemTime) -> Vec<SourceError> {
     let mut pools: Vec<_> = policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).collect();
     pools.sort_by_key(|pool| pool.id.rank);
-    // A pool that only reports takes no pod from another.
-    let mut takers = pools.clone();
-    takers.retain(|pool| pool.is_required() && pool.mode != Mode::Audit && !pool.workloads.is_empty());
 
     let mut found: Vec<(EntryPosition, FieldPath, String)> = Vec::new();
     for pool in &pools {
@@ -24,7 +21,8 @@ pub fn warnings(policy: &Policy, files: &[Source], now: SystemTime) -> Vec<Sourc
         if found.last().is_some_and(|(position, ..)| *position == pool.position) {
             continue;
         }
-        let warning = never_allowed(pool).or_else(|| shadowed(pool, &takers)).or_else(|| cancelled(pool, &takers));
+        let warning =
+            never_allowed(pool).or_else(|| shadowed(policy, pool)).or_else(|| cancelled(policy, pool, &pools));
         if let Some(warning) = warning {
             found.push((pool.position, FieldPath::of(&["pools"]).index(pool.position.index).key("name"), warning));
         }
@@ -52,19 +50,27 @@ fn never_allowed(pool: &Pool) -> Option<String> {
     Some(format!("no pod is ever sent to {}: allow has none of the pods that workloads selects", quoted(&pool.name)))
 }
 
-/// Whether the pool gets every pod that the matcher selects, unless an earlier one does.
-fn takes(pool: &Pool, sent: &Matcher) -> bool {
-    let covers = |matchers: &[Matcher]| matchers.iter().any(|own| own.covers(sent));
-    covers(&pool.workloads) && pool.allow.as_deref().is_none_or(covers)
+/// A pool that only reports takes no pod from another.
+fn can_take_pods(pool: &Pool) -> bool {
+    pool.is_required() && pool.mode != Mode::Audit
 }
 
-fn shadowed(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
+/// The first pool that gets every pod that the matcher selects.
+fn first_taker<'p>(policy: &'p Policy, sent: &Matcher) -> Option<&'p Arc<Pool>> {
+    let covers = |matchers: &[Matcher]| matchers.iter().any(|own| own.covers(sent));
+    let takes =
+        |pool: &&Arc<Pool>| can_take_pods(pool) && covers(&pool.workloads) && pool.allow.as_deref().is_none_or(covers);
+    let written = policy.index.for_matcher(sent).into_iter().map(|at| &policy.pools[at]).find(takes);
+    let templates = policy.families.iter().map(|family| &family.template).filter(takes);
+    written.into_iter().chain(templates).min_by_key(|pool| pool.id.rank)
+}
+
+fn shadowed(policy: &Policy, pool: &Pool) -> Option<String> {
     if !pool.is_required() {
         return None;
     }
-    let earlier = &takers[..takers.partition_point(|taker| taker.id.rank < pool.id.rank)];
-    let earlier = &earlier[..earlier.iter().position(|taker| taker.position == pool.position).unwrap_or(earlier.len())];
-    let winners = pool.workloads.iter().map(|sent| earlier.iter().find(|taker| takes(taker, sent)));
+    let is_earlier = |taker: &&Arc<Pool>| taker.id.rank < pool.id.rank && taker.position != pool.position;
+    let winners = pool.workloads.iter().map(|sent| first_taker(policy, sent).filter(is_earlier));
     let winner = *winners.collect::<Option<Vec<_>>>()?.first()?;
     Some(format!(
         "no pod is ever sent to {name} by its workloads: {} is tried first and takes them all. Give {name} a higher priority",
@@ -73,15 +79,20 @@ fn shadowed(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
     ))
 }
 
-fn cancelled(pool: &Pool, takers: &[&Arc<Pool>]) -> Option<String> {
+fn cancelled(policy: &Policy, pool: &Pool, in_order: &[&Arc<Pool>]) -> Option<String> {
     if pool.placement != Placement::Preferred {
         return None;
     }
     let keeps_away = |sent: &Matcher| {
-        let overlapping = takers.iter().filter(|taker| taker.workloads.iter().any(|own| own.may_overlap(sent)));
-        // An earlier pool that may take some of them to the preferred nodes leaves the outcome open.
-        let mut elsewhere = overlapping.take_while(|taker| !can_all_hold(&taker.requirements, &pool.requirements));
-        elsewhere.find(|taker| takes(taker, sent))
+        let taker = first_taker(policy, sent)?;
+        // It or an earlier pool may take some of them to the preferred nodes, which leaves the outcome open.
+        let mut tried = in_order.iter().take_while(|other| other.id.rank <= taker.id.rank);
+        let is_open = tried.any(|other| {
+            can_take_pods(other)
+                && other.workloads.iter().any(|own| own.may_overlap(sent))
+                && can_all_hold(&other.requirements, &pool.requirements)
+        });
+        (!is_open).then_some(taker)
     };
     let required = pool.workloads.iter().find_map(keeps_away)?;
     Some(format!(
