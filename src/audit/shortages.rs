@@ -162,8 +162,6 @@ fn report_blindness(survey: &Survey<'_>, workloads: &Workloads<'_, '_>, forecast
         }
         if let Some(kind) = blindness.unread {
             unread.entry(kind).or_default().insert(name);
-        } else if demands.selects_namespaces() && !snapshot.has_read(Kind::Namespaces) {
-            unread.entry(Kind::Namespaces).or_default().insert(name);
         }
         if let Some(what) = blindness.left_out {
             left_out.entry(what).or_default().insert(name);

@@ -11,7 +11,9 @@ use crate::findings::ObjectName;
 use crate::model::{Controller, Labels, PodSpec};
 use crate::policy::{PoolId, Severity};
 use crate::scheduler::nodes::is_virtual;
-use crate::snapshot::{ClaimFollower, Group, Key, Kind, NextPod, Shape, StoredPod, Submission, Successors, Survey};
+use crate::snapshot::{
+    Blindness, ClaimFollower, Group, Key, Kind, NextPod, Shape, StoredPod, Submission, Successors, Survey,
+};
 
 /// What is kept of a workload until the restart has been forecast.
 pub(super) struct Judged {
@@ -28,14 +30,6 @@ impl Judged {
     pub fn add(&mut self, finding: Finding) {
         self.findings = engine::distinct(self.findings.drain(..).chain([finding]));
     }
-}
-
-/// What the forecast of one restarting pod cannot rest on.
-#[derive(Default)]
-pub(super) struct Blindness {
-    pub unread: Option<Kind>,
-    /// Something of the pod's that the filters leave out.
-    pub left_out: Option<&'static str>,
 }
 
 pub(super) struct Workloads<'s, 'a> {
@@ -155,7 +149,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
             return self.plan.staying.extend(self.survey.as_bound(key, pod));
         }
         let followed = self.claims.for_new_pod(&key.0, &pod.claims);
-        let blindness = Blindness { unread: followed.unread_kind(), left_out: followed.left_out(&pod.shape.demands) };
+        let blindness = followed.blindness(self.survey.snapshot, &next.map_or(&pod.shape, |next| &next.shape).demands);
         let (shapes, pool, comeback) = match next {
             Some(next) if !pod.is_daemon() => {
                 // What an earlier policy gave the pod is part of how it runs today.

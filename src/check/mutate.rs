@@ -177,6 +177,10 @@ impl Changes {
                 "what to inject depends on this pod's namespace, which is not known. Give it with --namespace",
             ));
         }
+        if outcome.gaps.contains(&Gap::Controller) && subject.form != PodForm::Patch {
+            let note = "what will control this pod is not known, so the pools that depend on that were not injected";
+            self.notes.push(at(note).to_string());
+        }
         if subject.placeholder != Some(POOL_LABEL) {
             outcome.applied().next()?;
         }

@@ -37,6 +37,9 @@ pub(crate) fn judge_object(
     };
     let (options, root, mut outcomes) = (Options::default(), FieldPath::default(), Vec::new());
     let subjects = Surroundings::none(text).in_object(object, &Destination::default())?;
+    if let Some((span, _)) = subjects.unjudged.first() {
+        return Err(Error::at(span, "this cannot be judged until it is rendered or patched in: give the result"));
+    }
     for found in &subjects.pods {
         let origin = if found.is_controller_guessed { Origin::Guessed } else { stated };
         let flaws: Vec<_> = found.flaws.iter().map(observation).collect();

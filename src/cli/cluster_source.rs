@@ -108,7 +108,11 @@ impl ClusterSource {
 
     /// Reads what `scope` asks for, in the chosen namespace or in all.
     pub fn read(&self, scope: Scope<'_>) -> anyhow::Result<Snapshot> {
-        self.read_with_namespace(scope).map(|(snapshot, _)| snapshot)
+        let (snapshot, _) = self.read_with_namespace(scope)?;
+        if let (Some(name), Scope::Workloads | Scope::Disruption) = (&self.namespace, scope) {
+            snapshot.require_namespace(name)?;
+        }
+        Ok(snapshot)
     }
 
     /// For one object, the namespace defaults to the context's as it does in kubectl. Returns the one used.

@@ -141,10 +141,7 @@ impl Comparison<'_> {
         let (old_hard, new_hard) = (hard_taints(old), hard_taints(new));
         let rests_on_labels = new_hard.len() > 1 || shares_a_taint(self.new, new);
         let may_lose_nodes = !keeps_nodes || (new.requirements.is_empty() && !old.requirements.is_empty());
-        if old.is_reserved()
-            && new.is_reserved()
-            && (!new_hard.is_subset(&old_hard) || may_lose_nodes && rests_on_labels)
-        {
+        if old.is_reserved() && new.is_reserved() && (new_hard != old_hard || may_lose_nodes && rests_on_labels) {
             let detail = format!("nodes that still have {} may no longer be guarded", describe_nodes(old));
             self.add_for(&Pods::possibly_everyone(), AccessGained, name, &detail);
         }

@@ -103,6 +103,13 @@ pub enum Missing {
     Claim { namespace: String, name: ClaimName },
 }
 
+impl Missing {
+    /// Whether there is no verdict without it. The rest only sharpens one.
+    pub fn decides_verdict(&self) -> bool {
+        matches!(self, Self::NamespaceLabels(_) | Self::Node(_) | Self::Claim { .. })
+    }
+}
+
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

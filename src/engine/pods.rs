@@ -1,6 +1,7 @@
 //! The steps of evaluating a pod, a template, a part of one, or a claim's tolerations.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::applicant::{Applicant, Form, Identity};
 use super::case::{Case, Stage, namespace_path, pool_label_path};
@@ -17,7 +18,7 @@ use super::verdict::{self, Verdict};
 use super::{Finding, Origin, Outcome, PoolOutcome, Question, Request, Subject, access, park, restore};
 use crate::field_path::{FieldPath, Step};
 use crate::model::Pod;
-use crate::policy::{Mode, Severity};
+use crate::policy::{Gap, Mode, Pool, Severity};
 
 pub(super) fn evaluate(inquiry: &Inquiry<'_>) -> Outcome {
     let request = inquiry.request;
@@ -49,7 +50,15 @@ fn mutate(applicant: &Applicant<'_>, pod: &Pod) -> Outcome {
     if applicant.mode == Mode::Audit {
         return outcome;
     }
-    outcome.pools = pool_outcomes(applicant, &Selection::new(applicant, pod, AuditedPools::LeaveOut));
+    let selection = Selection::new(applicant, pod, AuditedPools::LeaveOut);
+    // Only a file's pod has a controller that is a guess. A wrong one would write a denial into that file.
+    let may_be_closed = |pool: &Arc<Pool>| applicant.may_use(pool).gap() == Some(Gap::Controller);
+    if applicant.candidate.is_controller_guessed
+        && (selection.doubt == Some(Gap::Controller) || selection.applied().any(may_be_closed))
+    {
+        return outcome;
+    }
+    outcome.pools = pool_outcomes(applicant, &selection);
     // What is injected into a file becomes its author's own, so only the webhook keeps a record. A second call adds to it.
     let keeps_record = matches!(applicant.inquiry.request.origin, Origin::Verified(_));
     let mut record = keeps_record.then(|| Record(pod.metadata.annotations.injected.clone().unwrap_or_default()));

@@ -83,8 +83,8 @@ impl Target {
             let namespace = found.namespace.unwrap_or_else(|| default_namespace.to_owned());
             let name = ObjectName::new(&found.kind, &namespace, &found.name);
             let controller = (found.form != PodForm::Pod).then_some(found.controller);
-            let submission =
-                Submission { namespace, pod: found.pod, controller, origin: Origin::Stated, location: found.path };
+            let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
+            let submission = Submission { namespace, pod: found.pod, controller, origin, location: found.path };
             Self { name, manifest: Some((submission, found.spec_as)) }
         };
         let targets: Vec<_> = manifest::written_pods(source)?.into_iter().map(target).collect();
@@ -175,7 +175,7 @@ fn prepare_stored<'a>(survey: &Survey<'a>, key: &'a Key, pod: &'a StoredPod) -> 
     let written = match snapshot.maker_of(namespace, pod) {
         Some(maker) => PodSpec::clone(&maker.template.spec),
         None if pod.daemon_node.is_some() => PodSpec::clone(&pod.shape.spec),
-        None => without_injection(survey.policy, pod.to_pod()).spec,
+        None => without_injection(survey.policy, pod.to_pod(), &PodSpec::default()).spec,
     };
     Prepared {
         existence: Existence::Stored,

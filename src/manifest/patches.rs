@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Destination;
-use super::flaw::{AFFINITY, NODE_SELECTOR, TOLERATIONS};
+use super::flaw::AFFINITY;
 use super::json_patch::{is_json_patch, pointer_of, write_of};
-use super::search::{Scope, Search, names_tolerations};
+use super::search::{Scope, Search, may_reach_pools};
 use super::subjects::{Mount, Unjudged};
 use super::targets::{Build, Selector};
 use super::trail::Trail;
@@ -78,7 +78,7 @@ impl<'a> Search<'_, 'a> {
         scope: Scope<'_, 'a>,
     ) -> Result<(), Error> {
         let pointer = pointer_of(operation);
-        let in_list = pointer.iter().position(|step| names_tolerations(step)).map(|list| &pointer[list + 1..]);
+        let in_list = pointer.iter().position(|step| may_reach_pools(step)).map(|list| &pointer[list + 1..]);
         let is_copy = matches!(operation.text_at(&["op"]), Some("copy" | "move"));
         let is_partial = in_list.is_some_and(|steps| steps.len() > 1 || is_copy);
         if is_partial && operation.text_at(&["op"]) != Some("test") {
@@ -118,11 +118,7 @@ impl<'a> Search<'_, 'a> {
 
 /// Whether anything in the patch could open a pool or ask for one, so that its namespace matters.
 fn mentions_pools(patch: &Element<'_>) -> bool {
-    let is_relevant = |text: &str| {
-        names_tolerations(text)
-            || [TOLERATIONS, NODE_SELECTOR, "nodeName", AFFINITY, "labels"].iter().any(|word| text.contains(word))
-    };
-    patch.text().is_some_and(is_relevant)
-        || patch.entries().any(|entry| is_relevant(&entry.key) || mentions_pools(&entry.value))
+    patch.text().is_some_and(may_reach_pools)
+        || patch.entries().any(|entry| may_reach_pools(&entry.key) || mentions_pools(&entry.value))
         || patch.list().is_some_and(|items| items.iter().any(mentions_pools))
 }

@@ -188,7 +188,12 @@ pub(super) fn names_tolerations(key: &str) -> bool {
 
 /// Spares most strings their parsing.
 fn bears_on_placement(text: &str) -> bool {
-    ["lerat", "LERAT", "key", "aints", "elector", "ffinity"].iter().any(|part| text.contains(part))
+    may_reach_pools(text) || ["key", "aints"].iter().any(|part| text.contains(part))
+}
+
+/// Whether the text has a part of the name of a field by which a pod can open a pool or ask for one, misspelt or not.
+pub(super) fn may_reach_pools(text: &str) -> bool {
+    ["lerat", "LERAT", "elector", "ffinity", "nodeName", "labels"].iter().any(|part| text.contains(part))
 }
 
 fn holds_yaml(fact: Fact, parent: &Trail<'_>, key: &str) -> bool {

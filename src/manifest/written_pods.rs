@@ -17,6 +17,7 @@ pub struct WrittenPod<T> {
     pub namespace: Option<String>,
     pub form: PodForm,
     pub controller: Controller,
+    pub is_controller_guessed: bool,
     /// From the object to the pod.
     pub path: FieldPath,
     pub pod: Pod,
@@ -62,6 +63,7 @@ fn add_pods<T: DeserializeOwned + Default>(
                 namespace: subject.namespace.name().map(str::to_owned),
                 form: subject.form,
                 controller: subject.controller,
+                is_controller_guessed: subject.is_controller_guessed,
                 path: subject.site.path_from_object(&subject.site.path),
                 pod: subject.pod,
                 spec_as,

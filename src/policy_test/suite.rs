@@ -43,7 +43,7 @@ impl<'a> Suite<'a> {
             return Err(Error::at(&root.locate(&FieldPath::of(&["cases"])), "this test has no case"));
         }
         let mut cluster_objects = Vec::new();
-        for written in items(root, "cluster") {
+        for written in root.items_of("cluster") {
             for object in objects_in(written)? {
                 if !is_cluster_object(&object)? {
                     let kinds = "Namespaces, Nodes, NodePools, RuntimeClasses, LimitRanges and resource claims";
@@ -55,7 +55,7 @@ impl<'a> Suite<'a> {
         }
         let cluster = cluster_of(&cluster_objects.iter().collect::<Vec<_>>())?;
         let suite = Self { policy, source, cursor: source.cursor(), folder, cluster_objects, cluster };
-        for (case, written) in file.cases.iter().zip(items(root, "cases")) {
+        for (case, written) in file.cases.iter().zip(root.items_of("cases")) {
             match suite.run_case(case, written) {
                 Ok(result) => run.cases.push(result),
                 Err(error) => run.errors.push(suite.cursor.locate(error)),
@@ -146,10 +146,6 @@ impl<'a> Suite<'a> {
     }
 }
 
-fn items<'d, 't>(root: &'d Element<'t>, key: &str) -> &'d [Element<'t>] {
-    root.get(key).and_then(Element::list).unwrap_or_default()
-}
-
 fn objects_in<'d, 't>(written: &'d Element<'t>) -> Result<Vec<Manifest<'d, 't>>, Error> {
     let objects = manifests(written).into_iter().collect::<Result<Vec<_>, _>>()?;
     if objects.is_empty() {
@@ -175,7 +171,7 @@ fn check_expectations(expect: &Expectations, case: &Element<'_>) -> Result<(), E
 
 /// Whether the webhook, which can look it up, may well answer otherwise.
 fn decides(missing: &Missing) -> bool {
-    matches!(missing, Missing::NamespaceLabels(_) | Missing::Claim { .. })
+    missing.decides_verdict() || matches!(missing, Missing::RuntimeClass(_))
 }
 
 fn evidence(outcomes: &[Outcome]) -> Vec<String> {

@@ -11,7 +11,7 @@ mod sample;
 use serde::{Deserialize, Serialize};
 
 pub use self::offers::{Offer, Offers, Way, offers};
-use crate::engine::{Missing, Modes, Origin, Outcome, Question, Request, Subject};
+use crate::engine::{Modes, Origin, Outcome, Question, Request, Subject};
 use crate::model::{Controller, Pod};
 use crate::policy::{Mode, Namespace, Severity, User};
 
@@ -120,8 +120,7 @@ impl From<Outcome> for Verdict {
         let pools =
             pools.map(|own| Placed { name: own.pool.name.clone(), mode: own.mode, added: own.describe_added() });
         let pools = pools.collect();
-        let deciding =
-            outcome.missing.iter().filter(|own| matches!(own, Missing::NamespaceLabels(_) | Missing::Claim { .. }));
+        let deciding = outcome.missing.iter().filter(|own| own.decides_verdict());
         let unknown = deciding.map(ToString::to_string).collect();
         outcome.findings.sort_by_key(|own| std::cmp::Reverse((own.denies(), own.severity)));
         let findings = outcome.findings.into_iter().take(MAX_FINDINGS).map(|own| Objection {

@@ -9,7 +9,7 @@ use crate::model::{Effect, PodSpec, Taint};
 use crate::policy::Gap;
 use crate::scheduler::eviction::{Fate, fate};
 use crate::scheduler::{Occupancy, PodId, Scheduler, WholePod, packing};
-use crate::snapshot::{ClaimFollower, Error, Key, Kind, NewNode, Shape, StoredPod, Successors, Survey};
+use crate::snapshot::{Blindness, ClaimFollower, Error, Key, Kind, NewNode, Shape, StoredPod, Successors, Survey};
 use crate::text::listed;
 
 /// The cluster's pods in two parts. The last three lists have an entry for each pod that is asked about.
@@ -25,8 +25,7 @@ pub(super) struct Roster<'a> {
 struct Remarks {
     /// Why the webhook would refuse the replacement.
     refusal: Option<String>,
-    unread: Option<Kind>,
-    left_out: Option<&'static str>,
+    blindness: Blindness,
 }
 
 /// What becomes of a replacement.
@@ -69,11 +68,9 @@ impl<'a> Roster<'a> {
                     (shape, denial.map(|finding| format!("the webhook would refuse its replacement: {finding}")))
                 };
                 let followed = claims.for_new_pod(&key.0, &pod.claims);
-                roster.remarks.push(Remarks {
-                    refusal,
-                    unread: followed.unread_kind(),
-                    left_out: followed.left_out(&shape.demands),
-                });
+                roster
+                    .remarks
+                    .push(Remarks { refusal, blindness: followed.blindness(survey.snapshot, &shape.demands) });
                 roster.waiting.push(shape.to_whole(&key.0, followed.attachments, survey.nodes.find(&pod.node)));
                 roster.stored.push((key, pod));
             }
@@ -177,7 +174,8 @@ impl<'a> Roster<'a> {
         let (mut errors, mut notes) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
         let why_no_room = snapshot.why_room_is_unknown();
         for pod in placed {
-            let (Remarks { unread, left_out, .. }, owner) = (&self.remarks[pod], || self.name(survey, pod).owner);
+            let (Blindness { unread, left_out }, owner) =
+                (&self.remarks[pod].blindness, || self.name(survey, pod).owner);
             let competes = why_no_room.is_some() && self.waiting[pod].demands.competes_for_room();
             let why_no_room = if competes { why_no_room.clone() } else { None };
             for why in unread.map(|kind| snapshot.why_unread(kind)).into_iter().chain(why_no_room) {

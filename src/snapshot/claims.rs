@@ -174,13 +174,26 @@ impl Followed {
         }
     }
 
-    /// For a pod that runs, and whose claims must therefore exist: a kind of which it needs an object that is missing.
-    pub fn unread_kind(&self) -> Option<Kind> {
-        self.troubles.iter().find_map(|trouble| match trouble {
+    /// For the replacement of a pod that runs, and whose claims must therefore exist.
+    pub fn blindness(&self, snapshot: &Snapshot, demands: &Demands) -> Blindness {
+        let of_claims = self.troubles.iter().find_map(|trouble| match trouble {
             Trouble::Unread(kind) => Some(*kind),
             Trouble::NoVolumeClaim(_) => Some(Kind::VolumeClaims),
             Trouble::NoDeviceClaim(name) => Some(Kind::of_claim(name)),
             _ => None,
-        })
+        });
+        let lacks_namespaces = demands.selects_namespaces() && !snapshot.has_read(Kind::Namespaces);
+        Blindness {
+            unread: of_claims.or(lacks_namespaces.then_some(Kind::Namespaces)),
+            left_out: self.left_out(demands),
+        }
     }
+}
+
+/// What the forecast for one pod cannot rest on.
+pub(crate) struct Blindness {
+    /// A kind of which it needs an object that is missing.
+    pub unread: Option<Kind>,
+    /// Something of the pod's that the filters leave out.
+    pub left_out: Option<&'static str>,
 }

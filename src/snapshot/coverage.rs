@@ -1,8 +1,11 @@
 //! Which kinds a snapshot may lack, and why. A kind that was not read is unknown, which is not the same as empty.
 
-use super::Snapshot;
+use std::collections::BTreeSet;
+
 use super::item::Body;
+use super::{Error, Snapshot};
 use crate::model::ClaimName;
+use crate::text::{likely_meant, quoted};
 
 /// A kind without which an answer is narrower, but still an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,6 +111,19 @@ impl Snapshot {
         }
         let is_unsized = self.nodes.values().any(|node| node.allocatable.is_none());
         is_unsized.then(|| "some nodes have no status.allocatable".to_owned())
+    }
+
+    /// A misspelt namespace has nothing wrong in it, which must not pass for a clean result.
+    pub(crate) fn require_namespace(&self, name: &str) -> Result<(), Error> {
+        let mut known: BTreeSet<_> = self.namespaces.keys().map(String::as_str).collect();
+        known.extend(self.pods.keys().map(|(namespace, _)| namespace.as_str()));
+        known.extend(self.workloads.keys().map(|workload| workload.namespace.as_str()));
+        // Someone who may not read namespaces has asked for one in which they may list pods.
+        if known.contains(name) || self.forbidden.contains(&Kind::Namespaces) {
+            return Ok(());
+        }
+        let hint = likely_meant(name, known).map(|meant| format!(". Did you mean {}?", quoted(meant)));
+        Err(Error::Other(format!("there is no namespace {}{}", quoted(name), hint.unwrap_or_default())))
     }
 
     /// Says so if only one namespace is reported on.

@@ -87,7 +87,7 @@ impl Snapshot {
         };
         let template = &workload.template;
         let demands = if source.demands == template.demands { &pod.shape.demands } else { &template.demands };
-        let mut stored = without_injection(policy, pod.to_pod()).spec;
+        let mut stored = without_injection(policy, pod.to_pod(), &source.spec).spec;
         // The engine adds these itself, and can then say which field brought them.
         let class = self.runtime_classes.get(stored.runtime_class_name.as_str());
         let mut foreseen = class.map_or(Vec::new(), |(class, _)| class.scheduling.tolerations.clone());
@@ -152,20 +152,23 @@ impl Snapshot {
 }
 
 /// The pod as it reached the webhook. What an earlier policy injected says nothing of what this one will.
-pub(crate) fn without_injection(policy: &Policy, mut pod: Pod) -> Pod {
+/// Whatever its `template` has stays, since `taintgate mutate` writes placement there with the webhook's annotation.
+pub(crate) fn without_injection(policy: &Policy, mut pod: Pod, template: &PodSpec) -> Pod {
     let injected = Injected::of(policy, &pod);
     pod.metadata.annotations = Annotations { pools: None, injected: None, ..pod.metadata.annotations };
     if injected.is_empty() {
         return pod;
     }
-    pod.spec.tolerations.retain(|toleration| !injected.has_toleration(toleration));
+    pod.spec.tolerations.retain(|own| !injected.has_toleration(own) || template.tolerations.contains(own));
     let Some(affinity) = pod.spec.affinity.as_mut().and_then(|affinity| affinity.node_affinity.as_mut()) else {
         return pod;
     };
-    affinity.preferred.retain(|preference| !injected.has_preference(preference));
+    affinity.preferred.retain(|own| !injected.has_preference(own) || template.preferences().contains(own));
     if let Some(required) = &mut affinity.required {
         for (position, term) in required.terms.iter_mut().enumerate() {
-            term.match_expressions.retain(|requirement| !injected.has_requirement(position, requirement));
+            let written = template.required_terms().and_then(|terms| terms.get(position));
+            let is_written = |own: &_| written.is_some_and(|term| term.match_expressions.contains(own));
+            term.match_expressions.retain(|own| !injected.has_requirement(position, own) || is_written(own));
         }
         if required.terms.iter().all(|term| term.is_empty()) {
             affinity.required = None;

@@ -104,8 +104,12 @@ impl<'s> Successors<'s> {
             return known.clone();
         }
         let (Some(workload), Some(blueprint), false) = (self.group.workload, &self.blueprint, pod.is_daemon()) else {
-            let submission =
-                Submission::of_stored(self.group.namespace, without_injection(self.survey.policy, pod.to_pod()));
+            let mut sent = pod.to_pod();
+            // With no record its operator may have written the placement, and a mode that injects nothing would lose it.
+            if self.modes == Modes::Enforce || pod.annotations.injected.is_some() {
+                sent = without_injection(self.survey.policy, sent, &PodSpec::default());
+            }
+            let submission = Submission::of_stored(self.group.namespace, sent);
             let next = Rc::new(self.admit(submission, pod.shape.clone(), Question::Predict));
             // Each pod of a DaemonSet is for a node of its own.
             if pod.daemon_node.is_none() {

@@ -85,7 +85,7 @@ impl<'a> Lookups<'a> {
 
     fn first_failure(&self, outcome: &Outcome) -> Option<String> {
         outcome.missing.iter().find_map(|missing| match (missing, self.attempts.get(missing)) {
-            (Missing::Nodes | Missing::NodePools | Missing::RuntimeClass(_) | Missing::LimitRanges { .. }, _) => None,
+            _ if !missing.decides_verdict() => None,
             (_, Some(Err(why))) => Some(why.clone()),
             // The engine says what a pod that lacks its claim is to do.
             (Missing::Claim { namespace, name }, _) if self.device_classes(namespace, name) == Lookup::Absent => None,

@@ -190,3 +190,26 @@ fn inputs_that_disagree_on_what_a_pod_is_judged_by_get_a_note() {
     }
     folder.run("check -p policy.yaml k").ok().says("disagree on Namespace default");
 }
+
+#[test]
+fn a_patch_reaches_for_a_pool_by_label_or_by_node_whether_inline_or_in_a_file() {
+    let folder = overlaid(&workload("Deployment", "d", "", ""), &[]);
+    folder.write("node.json", node("safe", "vault=true vault=true:NoSchedule").to_string());
+    for (pointer, value, template) in [
+        ("metadata/labels/taintgate.dev~1pool", "vault", "metadata: {labels: {taintgate.dev/pool: vault}}"),
+        ("spec/nodeName", "safe", "spec: {nodeName: safe}"),
+    ] {
+        let merged = format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: d}}, spec: {{template: {{{template}}}}}}}"
+        );
+        for patch in [merged, format!("[{{op: add, path: /spec/template/{pointer}, value: {value}}}]")] {
+            folder.write("k/shop/p.yaml", &patch);
+            for entry in ["path: p.yaml".to_owned(), format!("patch: '{patch}'")] {
+                let patches = format!("patches: [{{target: {{kind: Deployment, name: d}}, {entry}}}]");
+                folder.write("k/shop/kustomization.yaml", format!("namespace: shop\nresources: [../base]\n{patches}"));
+                folder.run("check -p policy.yaml k node.json").exits(1).says("deny[pool-access]");
+                folder.write("k/shop/p.yaml", "");
+            }
+        }
+    }
+}

@@ -5,7 +5,8 @@ use taintgate::yaml::{to_block, to_flow};
 use crate::check_input::folder;
 use crate::gate::{Gate, load};
 use crate::injection::{Case, cases};
-use crate::support::objects::{pod, review, workload};
+use crate::support::objects::{node, pod, review, workload};
+use crate::support::sample_cluster::Saved;
 use crate::support::{Folder, Outcome, column, yaml, yaml_documents};
 
 const LABEL: &str = "taintgate.dev/pool: gpu";
@@ -179,4 +180,16 @@ fn a_long_list_gains_what_each_of_its_items_would_and_its_diff_applies() {
         let patched = Outcome::of(&mut folder.command("patch", "--binary --fuzz=0 m.yaml"), &diff).ok();
         assert!(folder.read("m.yaml") == after && !patched.stdout.contains("offset"));
     }
+}
+
+#[test]
+fn a_guess_about_the_controller_neither_opens_a_pool_nor_closes_one() {
+    let mut rollout = workload("Deployment", "d", "taintgate.dev/pool: a", "");
+    (rollout["apiVersion"], rollout["kind"]) = ("argoproj.io/v1alpha1".into(), "Rollout".into());
+    let pool = "{name: a, taints: ['a:NoSchedule'], nodeSelector: {a: x}, allow: [{namespaces: ['*'], kinds: [Job]}]}";
+    let saved = Saved::new(&format!("pools: [{pool}]"), &[node("n", "a=x a:NoSchedule")]);
+    let mutated = saved.0.pipe(&rollout.to_string(), "mutate -p policy.yaml -n shop -").ok();
+    assert_eq!(yaml(&mutated.says("the pools that depend on that were not injected").stdout), rollout);
+    let explained = saved.pipe(&rollout, "explain -f - -n shop").ok();
+    explained.says("could not be judged, since what will control the pod is not known");
 }

@@ -230,3 +230,11 @@ fn the_order_of_pools_that_share_labels_or_a_taint_changes_no_finding() {
         }
     }
 }
+
+#[test]
+fn dropping_one_of_a_reserved_pools_taints_may_open_the_nodes_that_have_only_that() {
+    let with = |taints: &str| format!("pools: [{{name: a, taints: [{taints}], nodeSelector: {{t: a}}, allow: []}}]");
+    diff(&with("'old:NoSchedule', 'new:NoSchedule'"), &with("'new:NoSchedule'"), "")
+        .exits(1)
+        .says("may no longer be guarded");
+}

@@ -83,6 +83,16 @@ fn a_case_that_cannot_fail_or_cannot_be_judged_is_an_error() {
         (format!("expect: {{deny: [pool-acess]}}, object: {plain}"), "Did you mean \"pool-access\"?"),
         (format!("expect: {{deny: [], deny: []}}, object: {plain}"), "is set again"),
         (format!("expect: {{deny: []}}, object: {lost}"), "depends on the namespace \"lost\""),
+        (format!("expect: {{deny: []}}, object: {}", pod("p", "", "nodeName: far")), "depends on the node \"far\""),
+        (
+            format!("expect: {{deny: []}}, object: {}", pod("p", "", "runtimeClassName: box")),
+            "depends on the RuntimeClass \"box\"",
+        ),
+        (
+            "expect: {deny: []}, object: {apiVersion: x.io/v1, kind: X, spec: {tolerations: [{key: '${K}'}]}}"
+                .to_owned(),
+            "cannot be judged until it is rendered",
+        ),
         (format!("expect: {{deny: []}}, file: f, object: {plain}"), "either \"object\" or \"file\""),
         ("expect: {deny: []}, file: gone.yaml".to_owned(), "gone.yaml"),
         ("expect: {deny: []}, object: {apiVersion: v1, kind: Service}".to_owned(), "could never fail"),

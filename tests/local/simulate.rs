@@ -113,3 +113,24 @@ fn a_volume_that_was_not_saved_leaves_no_clean_answer() {
     let local = bound_volume("shop", "disk", HOST, "old").to_vec();
     cluster(&[db, local]).run("simulate drain old").exits(1).says("out of reach of the volume of the claim disk");
 }
+
+#[test]
+fn placement_that_was_written_in_git_holds_in_a_mode_that_injects_nothing() {
+    let placed = required("{matchExpressions: [{key: age, operator: In, values: [old]}]}");
+    let mut objects = app("shop", "web", &placed, &["old"]);
+    objects[1]["metadata"]["annotations"] = json!({"taintgate.dev/pools": "old"});
+    let mut of_operator = objects[1].clone();
+    of_operator["metadata"]["ownerReferences"][0]["kind"] = json!("Database");
+    for objects in [objects, vec![of_operator]] {
+        let saved = cluster(&[objects]).with_policy("mode: audit\npools: [{name: old, nodeSelector: {age: old}}]");
+        saved.run("simulate drain old").exits(1).says("it selects and tolerates no other node");
+    }
+}
+
+#[test]
+fn a_misspelt_namespace_is_not_a_clean_one() {
+    for command in ["simulate drain old", "simulate taint old a:NoExecute", "audit", "init"] {
+        let outcome = cluster(&[web(1)]).run(&format!("{command} -n shopp"));
+        outcome.exits(2).says("there is no namespace \"shopp\". Did you mean \"shop\"?");
+    }
+}

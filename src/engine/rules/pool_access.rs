@@ -70,7 +70,7 @@ fn by_route(case: &Case<'_>) -> Vec<Finding> {
         (Form::Template, true) => return daemon_template::check(case),
         (Form::Pod, true) => (by_toleration(case), false),
         (Form::Pod | Form::Template, false) => ([by_toleration(case), by_label(case), by_node(case)].concat(), false),
-        (Form::Patch, is_daemon) => ([by_toleration(case), by_label(case)].concat(), is_daemon),
+        (Form::Patch, is_daemon) => ([by_toleration(case), by_label(case), by_node(case)].concat(), is_daemon),
         // The pods behind a bare list may be anyone's, in any namespace.
         _ => (by_toleration(case), true),
     };
