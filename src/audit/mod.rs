@@ -162,7 +162,8 @@ pub(crate) fn denials(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Err
 fn modes(survey: &Survey<'_>, namespaces: BTreeSet<&str>) -> BTreeMap<&'static str, Vec<String>> {
     let mut by_mode = BTreeMap::<_, Vec<_>>::new();
     for name in namespaces.into_iter().filter(|name| !survey.policy.ignores(name)) {
-        let request = Request::new(Question::Weigh, Subject::Tolerations(&[]), Namespace::Named(name), Origin::Stated);
+        let request =
+            Request::new(Question::WithoutRules, Subject::Tolerations(&[]), Namespace::Named(name), Origin::Stated);
         let mode = survey.evaluate(&Request { modes: Modes::Configured, ..request }).mode;
         by_mode.entry(mode.as_str()).or_default().push(name.to_owned());
     }
@@ -315,9 +316,7 @@ impl Ledger {
 
 /// For a policy that is rolled out in stages.
 fn modes_note(policy: &Policy, modes: &BTreeMap<&str, Vec<String>>) -> Option<String> {
-    let templates = policy.families.iter().map(|family| &family.template);
-    let softened =
-        policy.pools.iter().chain(templates).filter(|pool| policy.mode_of(pool, Mode::Enforce) != Mode::Enforce);
+    let softened = policy.pools_and_templates().filter(|pool| policy.mode_of(pool, Mode::Enforce) != Mode::Enforce);
     let softened: Vec<_> =
         softened.map(|pool| format!("{} for the pool {}", pool.mode.as_str(), quoted(&pool.name))).collect();
     if policy.modes.is_empty() && softened.is_empty() {

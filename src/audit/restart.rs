@@ -77,7 +77,7 @@ impl Comeback {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub(super) enum ShortageKind {
     /// Not one of its pods fits, even on an empty node.
     NoNode,
     /// In no order do all its pods fit.
@@ -91,7 +91,7 @@ pub(super) enum Cause {
 pub(super) struct Shortage {
     pub workload: WorkloadId,
     batch: BatchId,
-    pub cause: Cause,
+    pub cause: ShortageKind,
     /// Whether it is worse with the policy than without.
     pub is_policys: bool,
     pub pool: Option<Arc<Pool>>,
@@ -178,7 +178,7 @@ impl Forecaster<'_, '_> {
                 forecast.shortages.push(Shortage {
                     workload: restart.workload,
                     batch: restart.batch,
-                    cause: Cause::NoNode,
+                    cause: ShortageKind::NoNode,
                     is_policys: true,
                     pool: restart.pool.clone(),
                     running: 0,
@@ -249,11 +249,11 @@ impl Forecaster<'_, '_> {
             let Some((pod, obstacles)) = record.example.clone() else { continue };
             let demands = &after.waiting[pod].demands;
             let cause = if !trials.is_always_short([batch]) {
-                Cause::Tight
+                ShortageKind::Tight
             } else if !has_large_enough_node(after, pod) || (record.placed_at_best == 0 && demands.waits_for_others()) {
-                Cause::NoNode
+                ShortageKind::NoNode
             } else {
-                Cause::NoRoom
+                ShortageKind::NoRoom
             };
             let is_policys = if baseline.is_always_short([batch]) {
                 record.placed_at_best < baseline.records[batch].placed_at_best && is_moved.contains(&batch)
@@ -264,7 +264,8 @@ impl Forecaster<'_, '_> {
                     || after.eligible(pod).iter().any(|node| is_disturbed[*node]);
                 is_moved.contains(&batch)
                     || (could_be_caused
-                        && (cause != Cause::Tight || trials.share_short(batch) > 2.0 * baseline.share_short(batch)))
+                        && (cause != ShortageKind::Tight
+                            || trials.share_short(batch) > 2.0 * baseline.share_short(batch)))
             };
             shortages.push(Shortage {
                 workload: self.plan.restarts[pod].workload,
@@ -317,7 +318,8 @@ impl Forecaster<'_, '_> {
         let mut regions = Regions::new(self.survey.nodes.all.len());
         let mut contested = Vec::new();
         let mut joined = HashSet::new();
-        for (position, shortage) in shortages.iter().enumerate().filter(|(_, shortage)| shortage.cause == Cause::Tight)
+        for (position, shortage) in
+            shortages.iter().enumerate().filter(|(_, shortage)| shortage.cause == ShortageKind::Tight)
         {
             let Some((pod, _)) = trials.records[shortage.batch].example else { continue };
             let eligible = after.eligible(pod);
@@ -342,7 +344,7 @@ impl Forecaster<'_, '_> {
                 let pool =
                     pools.chunk_by(|a, b| a.id == b.id).max_by_key(|same| same.len()).map(|same| same[0].clone());
                 for position in &rivals {
-                    (shortages[*position].cause, shortages[*position].is_policys) = (Cause::Overflow, true);
+                    (shortages[*position].cause, shortages[*position].is_policys) = (ShortageKind::Overflow, true);
                 }
                 overflows.push(Overflow { rivals, pool });
             }

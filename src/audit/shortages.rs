@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::restart::{Cause, Forecast, Overflow, Shortage};
+use super::restart::{Forecast, Overflow, Shortage, ShortageKind};
 use super::workloads::{Judged, Workloads};
 use super::{AtRisk, Ledger, PoolOverflow};
 use crate::engine::{Finding, Modes, Observation, Origin, Question, Request, Rule, Subject};
@@ -16,7 +16,7 @@ const MAKE_ROOM: &str = "Add nodes, lower the requests, or send fewer workloads 
 const MAKE_NODE: &str = "Add such a node to the pool, change what the workload asks for, or leave it out of the pool.";
 
 pub(super) fn report(survey: &Survey<'_>, workloads: &mut Workloads<'_, '_>, forecast: &Forecast, ledger: &mut Ledger) {
-    for shortage in forecast.shortages.iter().filter(|shortage| shortage.cause != Cause::Overflow) {
+    for shortage in forecast.shortages.iter().filter(|shortage| shortage.cause != ShortageKind::Overflow) {
         let judged = &mut workloads.judged[shortage.workload];
         let can_grow = shortage.new_node != NewNode::No;
         if shortage.is_policys {
@@ -41,24 +41,26 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
     let Shortage { running, placed_at_best, obstacles, .. } = shortage;
     let (place, pods) = (place(shortage), counted(*running, "pod"));
     let (rule, mut problem, mut fix) = match (shortage.cause, &shortage.new_node) {
-        (Cause::NoNode, NewNode::From(_)) | (Cause::Tight, NewNode::From(_) | NewNode::Perhaps(_)) => return None,
-        (Cause::NoNode, _) if *running == 0 => {
+        (ShortageKind::NoNode, NewNode::From(_)) | (ShortageKind::Tight, NewNode::From(_) | NewNode::Perhaps(_)) => {
+            return None;
+        }
+        (ShortageKind::NoNode, _) if *running == 0 => {
             (Rule::NoEligibleNode, format!("Its next pod would fit no node {place} ({obstacles})."), MAKE_NODE)
         }
-        (Cause::NoNode, _) => {
+        (ShortageKind::NoNode, _) => {
             (Rule::NoEligibleNode, format!("It runs today, and would fit no node {place} ({obstacles})."), MAKE_NODE)
         }
-        (Cause::NoRoom, _) => {
+        (ShortageKind::NoRoom, _) => {
             let problem =
                 format!("It runs {pods} today, and {place} only {placed_at_best} would find a node ({obstacles}).");
             (Rule::PoolCapacity, problem, MAKE_ROOM)
         }
-        (Cause::Tight, _) => {
+        (ShortageKind::Tight, _) => {
             let problem =
                 format!("It is a tight fit {place}: in some orders of scheduling a pod finds no node ({obstacles}).");
             (Rule::PoolCapacity, problem, MAKE_ROOM)
         }
-        (Cause::Overflow, _) => {
+        (ShortageKind::Overflow, _) => {
             let problem =
                 format!("It competes for too little room {place}, and may be one of those that are left short.");
             (Rule::PoolCapacity, problem, MAKE_ROOM)
@@ -74,7 +76,7 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
     }
     Some(Observation {
         pools: shortage.pool.iter().cloned().collect(),
-        is_certain: shortage.cause != Cause::Tight && shortage.new_node == NewNode::No,
+        is_certain: shortage.cause != ShortageKind::Tight && shortage.new_node == NewNode::No,
         ..Observation::new(rule, FieldPath::default(), problem, fix)
     })
 }
@@ -84,9 +86,9 @@ fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &m
     let (submission, observations) = (&judged.next.as_ref()?.submission, [seen]);
     let request = if survey.policy.ignores(&submission.namespace) {
         // The policy does not judge it, and can still take its room. That is a fault of the pools, like a node's.
-        Request::new(Question::Weigh, Subject::Taints(&[]), Namespace::None, Origin::Stored)
+        Request::new(Question::WithoutRules, Subject::Taints(&[]), Namespace::None, Origin::Stored)
     } else {
-        submission.request(Question::Weigh, Modes::Enforce)
+        submission.request(Question::WithoutRules, Modes::Enforce)
     };
     let mut outcome = survey.evaluate(&Request { observations: &observations, ..request });
     ledger.note_outcome(&judged.name, &outcome);
@@ -95,7 +97,7 @@ fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &m
 
 fn add(judged: &mut Judged, finding: Option<Finding>, shortage: &Shortage, ledger: &mut Ledger) {
     let Some(finding) = finding else { return };
-    if matches!(shortage.cause, Cause::NoNode | Cause::NoRoom) && finding.severity == Severity::Deny {
+    if matches!(shortage.cause, ShortageKind::NoNode | ShortageKind::NoRoom) && finding.severity == Severity::Deny {
         ledger.stranded.insert(judged.name.clone());
     }
     judged.add(finding);
@@ -103,13 +105,15 @@ fn add(judged: &mut Judged, finding: Option<Finding>, shortage: &Shortage, ledge
 
 fn at_risk(name: &ObjectName, Shortage { cause, obstacles, running, placed_at_best, .. }: &Shortage) -> AtRisk {
     let reason = match cause {
-        Cause::NoNode => format!("It would fit no node again ({obstacles})."),
-        Cause::NoRoom => {
+        ShortageKind::NoNode => format!("It would fit no node again ({obstacles})."),
+        ShortageKind::NoRoom => {
             format!("Only {placed_at_best} of its {} would find a node again ({obstacles}).", counted(*running, "pod"))
         }
-        Cause::Tight | Cause::Overflow => format!("In some orders of scheduling it finds no room ({obstacles})."),
+        ShortageKind::Tight | ShortageKind::Overflow => {
+            format!("In some orders of scheduling it finds no room ({obstacles}).")
+        }
     };
-    AtRisk { object: name.clone(), certain: matches!(cause, Cause::NoNode | Cause::NoRoom), reason }
+    AtRisk { object: name.clone(), certain: matches!(cause, ShortageKind::NoNode | ShortageKind::NoRoom), reason }
 }
 
 /// Which of the rivals loses is the scheduler's choice, so each gets a warning and the pool gets the denial.

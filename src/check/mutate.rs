@@ -96,7 +96,7 @@ struct Changes {
 }
 
 /// The path of each pod that gains something, and what it gains.
-type Injected = Vec<(FieldPath, Patch)>;
+type PodPatches = Vec<(FieldPath, Patch)>;
 
 impl Task for Inject {
     type Output = Changes;
@@ -145,10 +145,10 @@ impl Changes {
         &mut self,
         reading: &Reading<'_>,
         copies: Vec<Deployed<'d, 'a>>,
-    ) -> Option<(Manifest<'d, 'a>, Injected)> {
+    ) -> Option<(Manifest<'d, 'a>, PodPatches)> {
         let mut outcomes = copies.into_iter().map(|Deployed { manifest, namespace, subjects }| {
             let pods = subjects.pods.into_iter().filter(|subject| subject.form != PodForm::Tolerations);
-            let injected: Injected = pods.filter_map(|subject| self.inject(reading, &manifest, subject)).collect();
+            let injected: PodPatches = pods.filter_map(|subject| self.inject(reading, &manifest, subject)).collect();
             (manifest, namespace, injected)
         });
         let (manifest, namespace, injected) = outcomes.next()?;
@@ -207,7 +207,7 @@ impl Changes {
     }
 
     /// Writes the additions to the pods at these paths under `map`.
-    fn edit(&mut self, reading: &Reading<'_>, map: &Element<'_>, pods: &Injected) {
+    fn edit(&mut self, reading: &Reading<'_>, map: &Element<'_>, pods: &PodPatches) {
         if pods.is_empty() {
             return;
         }

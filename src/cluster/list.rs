@@ -24,9 +24,7 @@ pub struct Collection<'a> {
 
 impl Collection<'_> {
     fn path(&self) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let namespace = self.namespace.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
-        format!("/{root}/{}/{namespace}{}", self.api_version, self.resource)
+        path(&self.api_version, self.resource, self.namespace)
     }
 
     fn action(&self, verb: &str) -> String {
@@ -36,6 +34,12 @@ impl Collection<'_> {
             self.namespace.map(|name| format!(" in the namespace {name}")).unwrap_or_default()
         )
     }
+}
+
+pub(super) fn path(api_version: &str, resource: &str, namespace: Option<&str>) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let scope = namespace.map(|name| format!("namespaces/{}/", utf8_percent_encode(name, NON_ALPHANUMERIC)));
+    format!("/{root}/{api_version}/{}{resource}", scope.unwrap_or_default())
 }
 
 #[derive(Deserialize)]
@@ -56,10 +60,17 @@ struct PageMetadata {
 pub struct Reader(pub Client);
 
 impl Reader {
-    async fn fetch(&self, path: String, action: &str) -> Result<Result<String, kube::Error>, Error> {
-        let request =
-            http::Request::get(path).body(Vec::new()).map_err(|error| Error::Configuration(error.to_string()))?;
+    pub(super) async fn send(
+        &self,
+        request: http::Result<http::Request<Vec<u8>>>,
+        action: &str,
+    ) -> Result<Result<String, kube::Error>, Error> {
+        let request = request.map_err(|error| Error::Configuration(error.to_string()))?;
         tokio::time::timeout(REQUEST_TIMEOUT, self.0.request_text(request)).await.map_err(|_| Error::timed_out(action))
+    }
+
+    pub(super) async fn fetch(&self, path: String, action: &str) -> Result<Result<String, kube::Error>, Error> {
+        self.send(http::Request::get(path).body(Vec::new()), action).await
     }
 
     async fn fetch_if_present(&self, path: String, action: &str) -> Result<Option<String>, Error> {

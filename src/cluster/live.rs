@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use kube::Client;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Error;
+use super::list::path;
 use crate::model::decode;
 
 /// A review may wait for two of these in turn, within the five seconds that the API server gives it.
@@ -70,10 +70,4 @@ impl LiveReader {
             Err(error) => Err(Error::during(action, &error)),
         }
     }
-}
-
-fn path(api_version: &str, resource: &str, namespace: Option<&str>) -> String {
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let scope = namespace.map(|name| format!("namespaces/{}/", utf8_percent_encode(name, NON_ALPHANUMERIC)));
-    format!("/{root}/{api_version}/{}{resource}", scope.unwrap_or_default())
 }

@@ -23,11 +23,11 @@ pub(super) struct Reached {
     pub by: Vec<usize>,
     /// No, or unknown.
     pub is_allowed: Answer,
-    pub route: Route,
+    pub route: ReachedBy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Route {
+pub(super) enum ReachedBy {
     AllTaints,
     /// This node of the pool has only taints that the pod tolerates.
     Node(String),
@@ -58,7 +58,7 @@ fn by_all_taints(applicant: &Applicant<'_>, pod: &Traveller<'_, '_>) -> Vec<Reac
             homes.push((pool, is_allowed));
         }
         if is_allowed != Answer::Yes {
-            reached.push(Reached { pool: pool.clone(), by: by.clone(), is_allowed, route: Route::AllTaints });
+            reached.push(Reached { pool: pool.clone(), by: by.clone(), is_allowed, route: ReachedBy::AllTaints });
         }
     }
     if reached.is_empty() {
@@ -101,7 +101,7 @@ fn by_some_taints(applicant: &Applicant<'_>, pod: &Traveller<'_, '_>) -> Vec<Rea
         route,
     };
     let Some(nodes) = tainted_nodes_open_to(applicant, pod.spec, has_labels) else {
-        return partly.into_iter().map(|Opened { pool, by }| reached(pool, &by, Route::UnknownNodes)).collect();
+        return partly.into_iter().map(|Opened { pool, by }| reached(pool, &by, ReachedBy::UnknownNodes)).collect();
     };
     // A template stands for the members that no toleration names.
     let by_id: BTreeMap<_, _> = partly.iter().map(|opened| (&opened.pool.id, &opened.by)).collect();
@@ -111,7 +111,7 @@ fn by_some_taints(applicant: &Applicant<'_>, pod: &Traveller<'_, '_>) -> Vec<Rea
     for (pool, node) in closed_pools_among(applicant, &nodes) {
         let by = by_id.get(&pool.id).copied().or_else(|| Some(&by_template(&pool)?.by));
         if let Some(by) = by {
-            found.push(reached(pool, by, Route::Node(node.name.clone())));
+            found.push(reached(pool, by, ReachedBy::Node(node.name.clone())));
         }
     }
     found
@@ -163,21 +163,19 @@ pub(super) fn would_open_closed_pool(applicant: &Applicant<'_>, pools: &[Arc<Poo
     };
     let (constraints, opened) = (NodeConstraints::of(&spec), applicant.policy.pools_opened_by(&spec.tolerations));
     let pod = Traveller { spec: &spec, constraints: &constraints, opened: &opened, applied: pools.iter().collect() };
-    let is_sure = |closed: &Reached| closed.is_allowed == Answer::No && closed.route != Route::UnknownNodes;
+    let is_sure = |closed: &Reached| closed.is_allowed == Answer::No && closed.route != ReachedBy::UnknownNodes;
     closed_pools_reached(applicant, &pod).iter().any(is_sure)
 }
 
 /// The pools that are not known to be closed to the pod, in order. A family's template means every member.
 pub(super) fn open_pools(applicant: &Applicant<'_>) -> Vec<Arc<Pool>> {
-    let (policy, candidate) = (applicant.policy, &applicant.candidate);
-    let mut pools = policy.pools.clone();
-    for family in &policy.families {
-        pools.extend(family.members_for(candidate).filter(|member| policy.fault_of_member(member).is_none()));
-        if applicant.is_ignored() || applicant.may_use(&family.template) == Answer::Yes {
-            pools.push(family.template.clone());
-        }
+    let mut pools = applicant.policy.pools_for(&applicant.candidate);
+    if !applicant.is_ignored() {
+        pools.retain(|pool| match applicant.may_use(pool) {
+            Answer::Yes => true,
+            Answer::No => false,
+            _ => !pool.is_template(),
+        });
     }
-    pools.retain(|pool| applicant.is_ignored() || applicant.may_use(pool) != Answer::No);
-    pools.sort_by(|a, b| a.id.cmp(&b.id));
     pools
 }

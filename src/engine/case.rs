@@ -2,26 +2,21 @@
 
 use std::cell::OnceCell;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::access::Traveller;
 use super::applicant::{Applicant, Form};
 use super::completion::MayGain;
 use super::finding::{Cause, Fact};
 use super::selection::Selection;
+use super::speller::Speller;
 use super::{Finding, Rule};
 use crate::field_path::FieldPath;
-use crate::model::names::is_extended_resource;
-use crate::model::{Defect, NodeConstraints, Pod, Toleration};
-use crate::policy::spelling::{Dictionary, Suggestion};
+use crate::model::{Defect, NOT_READY, NodeConstraints, Pod, Toleration};
+use crate::policy::spelling::Suggestion;
 use crate::policy::{DeclaredTaints, Opened, POOL_LABEL, Policy, Pool};
 use crate::scheduler::built_in;
 use crate::text::quoted;
-
-/// Each comparison walks all the policy's keys or values, so only this many of a pod's are made. Real pods need a handful.
-pub(super) const MAX_SPELLING_CHECKS: usize = 200;
-/// The same for the resources that a pod names.
-const MAX_RESOURCE_NAMES: usize = 64;
 
 /// How far along its life the pod is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,13 +147,12 @@ impl<'a> Case<'a> {
         }
         // With no evidence, go by its place: the API server appends its pair, or the one that the author left out.
         let is_admitted = self.applicant.form == Form::Pod && inquiry.request.origin.has_met_api_server();
-        let neighbours = &tolerations[index.saturating_sub(which)..tolerations.len().min(index + 2 - which)];
-        let follows_the_other =
-            index > 0 && built_in::as_default(&tolerations[index - 1]).is_some_and(|(other, _)| other != which);
-        is_admitted
-            && (follows_the_other
-                || built_in::find_default_pair(neighbours)
-                    .is_some_and(|(_, [_, later])| later != built_in::DEFAULT_SECONDS))
+        let default_at = |index: Option<usize>| built_in::as_default(tolerations.get(index?)?);
+        let follows_the_other = default_at(index.checked_sub(1)).is_some_and(|(other, _)| other != which);
+        let leads_an_unusual_pair = built_in::DEFAULT_KEYS[which] == NOT_READY
+            && default_at(Some(index + 1))
+                .is_some_and(|(other, later)| other != which && later != built_in::DEFAULT_SECONDS);
+        is_admitted && (follows_the_other || leads_an_unusual_pair)
     }
 
     /// `this pod`, or `this claim`.
@@ -208,46 +202,4 @@ pub(super) fn debugging_fix(applicant: &Applicant<'_>) -> Option<String> {
     Some(format!(
         "To allow kubectl debug node, an administrator adds this to the policy: exemptions: [{{reason: debugs nodes, users: [{user}], rules: [wildcard-toleration, pool-access]}}]"
     ))
-}
-
-/// Compares a pod's keys with the policy's and with the extended resources that it names, which are keys by convention.
-struct Speller<'a> {
-    taints: &'a DeclaredTaints,
-    pod: &'a Pod,
-    resources: FxHashSet<&'a str>,
-    resource_dictionary: OnceCell<Dictionary>,
-    compared: FxHashMap<&'a str, KeyStatus>,
-}
-
-impl<'a> Speller<'a> {
-    fn new(taints: &'a DeclaredTaints, pod: &'a Pod) -> Self {
-        let resources = extended_resources(pod).collect();
-        Self { taints, pod, resources, resource_dictionary: OnceCell::new(), compared: FxHashMap::default() }
-    }
-
-    fn is_resource(&self, key: &str) -> bool {
-        self.resources.contains(key)
-    }
-
-    fn status(&mut self, key: &'a str) -> KeyStatus {
-        if key.is_empty() || self.is_resource(key) || self.taints.knows(key) {
-            return KeyStatus::Known;
-        }
-        if let Some(status) = self.compared.get(key) {
-            return status.clone();
-        }
-        if self.compared.len() == MAX_SPELLING_CHECKS {
-            return KeyStatus::Unknown;
-        }
-        let resources = || extended_resources(self.pod).take(MAX_RESOURCE_NAMES).collect();
-        let typo = self.taints.correct(key).or_else(|| self.resource_dictionary.get_or_init(resources).suggest(key));
-        let neighbour = || Some(KeyStatus::NextTo(self.taints.in_neighbouring_domain(key)?.to_owned()));
-        let status = typo.map(KeyStatus::TypoOf).or_else(neighbour).unwrap_or(KeyStatus::Unknown);
-        self.compared.insert(key, status.clone());
-        status
-    }
-}
-
-fn extended_resources(pod: &Pod) -> impl Iterator<Item = &str> {
-    pod.spec.resources().map(|resource| resource.name.as_str()).filter(|name| is_extended_resource(name))
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::finding::Cause;
 use super::inquiry::Inquiry;
+use super::rules::pool_access::REMOVE_WITH_REQUEST;
 use super::{Finding, Origin, Question, Subject};
 use crate::field_path::{FieldPath, Step};
 use crate::model::names::is_extended_resource;
@@ -121,7 +122,7 @@ impl<'a> Completed<'a> {
             finding.fix = CHANGE_THE_CLASS.to_owned();
             ("runtimeClassName", quoted(&spec.runtime_class_name))
         } else if self.written_tolerations.is_some() && is_extended_resource(&toleration.key) {
-            finding.fix = finding.fix.replace("Remove it and the request", "Remove the request");
+            finding.fix = finding.fix.replace(REMOVE_WITH_REQUEST, "Remove the request");
             ("containers", format!("names the resource {}, which", quoted(&toleration.key)))
         } else {
             return;

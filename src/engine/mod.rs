@@ -27,6 +27,7 @@ mod request;
 mod restore;
 mod rules;
 mod selection;
+mod speller;
 mod update;
 mod verdict;
 

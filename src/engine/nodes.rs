@@ -18,7 +18,8 @@ pub(super) fn evaluate(inquiry: &Inquiry<'_>) -> Outcome {
     }
     let identity = Identity::new(inquiry, request.subject, request.origin);
     let applicant = Applicant::new(inquiry, &identity, None);
-    let mut found = if request.question == Question::Weigh { Vec::new() } else { check(inquiry, request.subject) };
+    let mut found =
+        if request.question == Question::WithoutRules { Vec::new() } else { check(inquiry, request.subject) };
     if let Some(old) = request.old {
         let old = check(inquiry, old);
         let old = OldFindings::new(&old);

@@ -4,21 +4,21 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::applicant::{Applicant, Form, Identity};
-use super::case::{Case, Stage, namespace_path, pool_label_path};
+use super::case::{Case, Stage, namespace_path};
 use super::completion::Completed;
 use super::finding::Cause;
 use super::inject::{inject, pool_outcomes};
 use super::injected::Record;
 use super::inquiry::Inquiry;
 use super::patch::Patcher;
-use super::rules::{self, pool_access};
+use super::rules::{self};
 use super::selection::{AuditedPools, Selection};
-use super::update::OldFindings;
+use super::update::keep_what_is_new;
 use super::verdict::{self, Verdict};
-use super::{Finding, Origin, Outcome, PoolOutcome, Question, Request, Subject, access, park, restore};
+use super::{Origin, Outcome, PoolOutcome, Question, Request, Subject, access, park, restore};
 use crate::field_path::{FieldPath, Step};
 use crate::model::Pod;
-use crate::policy::{Gap, Mode, Pool, Severity};
+use crate::policy::{Gap, Mode, Pool};
 
 pub(super) fn evaluate(inquiry: &Inquiry<'_>) -> Outcome {
     let request = inquiry.request;
@@ -34,7 +34,7 @@ pub(super) fn evaluate(inquiry: &Inquiry<'_>) -> Outcome {
     })
 }
 
-fn as_applicant<T>(
+pub(super) fn as_applicant<T>(
     inquiry: &Inquiry<'_>,
     subject: Subject<'_>,
     origin: Origin<'_>,
@@ -87,7 +87,7 @@ fn judge(applicant: &Applicant<'_>, completed: &Completed<'_>) -> Outcome {
     let mut verdict = Verdict::default();
     if !applicant.is_ignored() {
         verdict = Verdict::weigh(applicant, verdict::observed(applicant, |path| toleration_at(request, path)));
-        if request.question != Question::Weigh {
+        if request.question != Question::WithoutRules {
             let mut trial = Trial::in_modes(applicant, completed);
             if let Some(old) = request.old {
                 keep_what_is_new(applicant, &completed.pod, old, &mut trial.verdict);
@@ -109,15 +109,15 @@ fn judge(applicant: &Applicant<'_>, completed: &Completed<'_>) -> Outcome {
 }
 
 /// What comes of one selection of pools.
-struct Trial {
+pub(super) struct Trial {
     pools: Vec<PoolOutcome>,
     injected: Option<Pod>,
-    verdict: Verdict,
+    pub verdict: Verdict,
 }
 
 impl Trial {
     /// What is in `audit` is judged as if it were injected, and changes nothing about what is not.
-    fn in_modes(applicant: &Applicant<'_>, completed: &Completed<'_>) -> Self {
+    pub fn in_modes(applicant: &Applicant<'_>, completed: &Completed<'_>) -> Self {
         let request = applicant.inquiry.request;
         let (as_it_is, as_if_injected) = match (request.question, applicant.form, request.old) {
             (Question::Running, ..) => (Stage::Running, Stage::Running),
@@ -161,58 +161,6 @@ impl Trial {
         let injected = if let Cow::Owned(pod) = pod { Some(pod) } else { None };
         Self { pools, injected, verdict: Verdict::weigh(applicant, found) }
     }
-}
-
-/// An old violation never blocks an update. On a template it warns that the next pods will be refused.
-fn keep_what_is_new(applicant: &Applicant<'_>, pod: &Pod, old: Subject<'_>, verdict: &mut Verdict) {
-    let inquiry = applicant.inquiry;
-    if verdict.findings.is_empty() {
-        return;
-    }
-    let old_verdict = as_applicant(inquiry, old, inquiry.request.origin, |old, pod| Trial::in_modes(old, pod).verdict);
-    let old_findings = OldFindings::new(&old_verdict.findings);
-    let old_pod = if let Subject::Pod(old) = old { Some(old) } else { None };
-    // Nothing is injected into a stored pod, so a label cannot move it. Quarantine and failover rely on relabelling.
-    let is_relabelled = old_pod.is_some_and(|old| old.spec == pod.spec);
-    verdict.findings.retain_mut(|finding| {
-        if !old_findings.cover(finding) {
-            if is_relabelled && finding.path != pool_label_path() {
-                finding.severity = Severity::Warn;
-            }
-            return true;
-        }
-        if finding.severity == Severity::Deny {
-            finding.severity = Severity::Warn;
-            finding.problem.push_str(" This update is let through, but the next pods will be refused.");
-        }
-        applicant.form == Form::Template
-    });
-    if old_pod.is_some_and(|old| !old.spec.scheduling_gates.is_empty()) && pod.spec.scheduling_gates.is_empty() {
-        let fresh = judge_release(inquiry, pod).into_iter();
-        let fresh: Vec<_> = fresh.filter(|own| verdict.findings.iter().all(|said| said.path != own.path)).collect();
-        verdict.findings.extend(fresh);
-    }
-}
-
-/// Removing the last scheduling gate lets the pod onto nodes, so it needs its access anew.
-fn judge_release(inquiry: &Inquiry<'_>, pod: &Pod) -> Vec<Finding> {
-    // Whoever removes a DaemonSet pod's gate is not its controller. It is then judged by its one node, so a forged owner gains nothing.
-    let origin = if park::daemon_node(pod).is_some() && !pod.metadata.annotations.claims_mirror {
-        Origin::Stored
-    } else {
-        inquiry.request.origin
-    };
-    as_applicant(inquiry, Subject::Pod(pod), origin, |applicant, completed| {
-        let selection = Selection::new(applicant, pod, AuditedPools::Include);
-        let case = Case::new(applicant, pod, &selection, Stage::Arriving, completed.may_gain);
-        let mut findings = Verdict::weigh(applicant, pool_access::on_release(&case)).findings;
-        for finding in &mut findings {
-            finding.problem.push_str(" Removing its last scheduling gate would let it be placed there.");
-            finding.fix =
-                "Delete the pod, or have an administrator add this workload to the pool's allow list.".to_owned();
-        }
-        findings
-    })
 }
 
 /// The rules see every list of tolerations at `spec.tolerations` of a pod.

@@ -57,8 +57,9 @@ pub enum Question {
     Explain,
     /// What is wrong with where a stored pod runs? Nothing evicts it, so these findings only warn.
     Running,
-    /// What does the policy make of the request's observations? No rule looks for more.
-    Weigh,
+    /// What is known before any rule runs? That is the mode, the pod as Kubernetes completes it, whether it is parked, and
+    /// what the policy makes of the request's observations.
+    WithoutRules,
 }
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::blockers::{Adviser, Blocker, BlockerKind, Fixer, Site};
-use crate::model::{Labels, Node, Requirement};
+use crate::model::{Node, Requirement};
 use crate::policy::Pool;
 use crate::scheduler::filters::Obstacle;
 use crate::scheduler::karpenter::{Halt, NodePool};
@@ -105,10 +105,9 @@ impl<'a> Grouping<'a> {
 
     /// For a NodePool that cannot make a node for the pod.
     pub fn add_node_pool(&mut self, node_pool: &NodePool, pod: &WholePod<'_>) {
-        let labels: Labels = node_pool.fixed_labels();
-        let pools =
-            self.pools_of(&Node { name: String::new(), labels: labels.clone(), taints: node_pool.taints.clone() });
-        let site = Site { labels: &labels, pools: &pools, is_virtual: false };
+        let sample = node_pool.sample_node();
+        let (labels, pools) = (&sample.labels, self.pools_of(&sample));
+        let site = Site { labels, pools: &pools, is_virtual: false };
         let mut obstacles: Vec<_> = pod.spec.blocking(&node_pool.taints).map(Obstacle::Taint).collect();
         let selector = pod
             .spec

@@ -9,7 +9,8 @@ use crate::model::{Controller, Pod, PodSpec, WorkloadKind};
 use crate::scheduler::WholePod;
 use crate::scheduler::demands::{Claims, WholeSpec};
 use crate::snapshot::{
-    ClaimFollower, Error, Followed, Key, Shape, Snapshot, StoredPod, Submission, Successors, Survey, without_injection,
+    ClaimFollower, Error, Key, ResolvedClaims, Shape, Snapshot, StoredPod, Submission, Successors, Survey,
+    without_injection,
 };
 use crate::text::{listed, quoted};
 use crate::yaml::{self, Source};
@@ -38,7 +39,7 @@ pub(super) struct Prepared<'a> {
     pub outcome: Outcome,
     /// The spec as its author wrote it, as far as can be told.
     pub written: PodSpec,
-    pub followed: Followed,
+    pub followed: ResolvedClaims,
     /// The pod, and then the pod that would take its place with every mode at `enforce`.
     pub waiting: [WholePod<'a>; 2],
     pub bound: Vec<WholePod<'a>>,

@@ -109,7 +109,7 @@ pub(super) fn any_holds(matchers: &str, value: Option<&str>) -> String {
 }
 
 fn every_matcher(policy: &Policy) -> impl Iterator<Item = &Matcher> {
-    let pools = policy.pools.iter().chain(policy.families.iter().map(|family| &family.template));
+    let pools = policy.pools_and_templates();
     let of_pools = pools.flat_map(|pool| pool.workloads.iter().chain(pool.allow.iter().flatten()));
     let of_modes = policy.modes.iter().map(|entry| &entry.matcher);
     of_pools.chain(of_modes).chain(policy.exemptions.iter().map(|exemption| &exemption.matcher))

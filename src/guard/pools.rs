@@ -27,7 +27,7 @@ pub(super) struct Pools<'p> {
 
 /// The written pools, and each family's template.
 pub(super) fn every_pool(policy: &Policy) -> impl Iterator<Item = &Pool> {
-    policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).map(Arc::as_ref)
+    policy.pools_and_templates().map(Arc::as_ref)
 }
 
 /// Whether a toleration for the one taint may reach the other.

@@ -20,7 +20,7 @@ use self::writing::{HEADER, SUGGESTED_ALLOW};
 use crate::audit::{Audit, Denied, denials};
 use crate::engine::Rule;
 use crate::findings::ObjectName;
-use crate::model::{Controller, Node, WorkloadKind};
+use crate::model::{Controller, WorkloadKind};
 use crate::policy::Policy;
 use crate::scheduler::karpenter::NodePool;
 use crate::snapshot::{Error, Kind, Snapshot};
@@ -35,9 +35,7 @@ pub struct Draft {
 
 pub fn init(snapshot: &Snapshot) -> Result<Draft, Error> {
     let bare = load(HEADER.to_owned())?;
-    let as_node =
-        |own: &NodePool| Node { name: own.name.clone(), labels: own.fixed_labels(), taints: own.taints.clone() };
-    let node_pools: Vec<_> = snapshot.node_pools.values().map(as_node).collect();
+    let node_pools: Vec<_> = snapshot.node_pools.values().map(NodePool::sample_node).collect();
     let (mut pools, suspects) = infer(snapshot, &node_pools, &bare.taints);
     let usage = Usage::new(snapshot, &bare);
     let mut warnings: Vec<_> = suspects.iter().map(describe_suspect).collect();

@@ -1,14 +1,14 @@
 //! What is known of other projects' kinds, a line for each fact. Any kind not named here is only searched for pod
 //! templates and lists of tolerations.
 
-use self::Fact::{
+use self::KindTrait::{
     ChartEntry, ClusterScoped, ForAnyNamespace, NamedConfig, NothingOnNodes, Patch, PodsRunIn, PodsRunInOwnOr, Taints,
     ValuesByKey, YamlText,
 };
 
 /// A place is the last keys on the way to a value, joined by dots. Positions in lists do not count.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fact {
+pub(super) enum KindTrait {
     /// A list of taints that nodes will get is at this place.
     Taints(&'static str),
     /// It has no namespace, and its tolerations are for the pods of any.
@@ -40,7 +40,7 @@ const FLUX_HELM: &str = "helm.toolkit.fluxcd.io";
 const ANY: &str = "*";
 
 /// A group also stands for those under it, as `cluster.x-k8s.io` does for `bootstrap.cluster.x-k8s.io`.
-const FACTS: &[(&str, &str, Fact)] = &[
+const FACTS: &[(&str, &str, KindTrait)] = &[
     ("", "Node", Taints("spec.taints")),
     ("karpenter.sh", "NodeClaim", Taints("spec.taints")),
     ("karpenter.sh", "Provisioner", Taints("spec.taints")),
@@ -112,7 +112,7 @@ const FACTS: &[(&str, &str, Fact)] = &[
 ];
 
 /// Those that hold of an object of this name.
-pub(super) fn facts_about(group: &str, kind: &str, name: &str) -> Vec<Fact> {
+pub(super) fn facts_about(group: &str, kind: &str, name: &str) -> Vec<KindTrait> {
     let is_under = |known: &str| {
         group.strip_suffix(known).is_some_and(|rest| rest.is_empty() || (!known.is_empty() && rest.ends_with('.')))
     };
@@ -125,7 +125,7 @@ pub(super) fn group_of(kind: &str) -> Option<&'static str> {
     FACTS.iter().find(|(_, known, _)| *known == kind).map(|(group, ..)| *group)
 }
 
-impl Fact {
+impl KindTrait {
     /// Whether an object's pods may run outside its namespace.
     pub fn moves_pods(self) -> bool {
         matches!(self, PodsRunIn(_) | PodsRunInOwnOr(_) | ValuesByKey(_))

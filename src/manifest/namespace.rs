@@ -1,7 +1,7 @@
 //! The namespace that an object's pods will run in, which need not be the object's own.
 
 use super::Manifest;
-use super::kinds::{Fact, facts_about};
+use super::kinds::{KindTrait, facts_about};
 use crate::model::names::is_dns_label;
 use crate::yaml::Element;
 
@@ -24,20 +24,20 @@ impl PodNamespace {
     }
 
     /// What an object with these facts says of its pods, apart from its own namespace. `None` leaves them in that.
-    pub(super) fn redirected(object: &Element<'_>, facts: &[Fact]) -> Option<Self> {
+    pub(super) fn redirected(object: &Element<'_>, facts: &[KindTrait]) -> Option<Self> {
         let field = |path: &str| {
             let value = path.split('.').try_fold(object, Element::get)?.text()?;
             (!value.is_empty()).then(|| Self::written(value))
         };
-        if facts.iter().any(|fact| matches!(fact, Fact::NamedConfig(..))) {
+        if facts.iter().any(|fact| matches!(fact, KindTrait::NamedConfig(..))) {
             return None;
         }
         facts.iter().find_map(|fact| match fact {
-            Fact::ClusterScoped | Fact::ForAnyNamespace => Some(Self::ClusterScoped),
-            Fact::PodsRunIn(path) => field(path).or(Some(Self::Unknown)),
-            Fact::PodsRunInOwnOr(path) => field(path),
+            KindTrait::ClusterScoped | KindTrait::ForAnyNamespace => Some(Self::ClusterScoped),
+            KindTrait::PodsRunIn(path) => field(path).or(Some(Self::Unknown)),
+            KindTrait::PodsRunInOwnOr(path) => field(path),
             // The release that reads these may install anywhere.
-            Fact::ValuesByKey(_) => Some(Self::Unknown),
+            KindTrait::ValuesByKey(_) => Some(Self::Unknown),
             _ => None,
         })
     }

@@ -1,6 +1,6 @@
 //! The Kubernetes objects in a document.
 
-use super::kinds::{Fact, facts_about};
+use super::kinds::{KindTrait, facts_about};
 use crate::field_path::FieldPath;
 use crate::model::WorkloadKind;
 use crate::yaml::{Element, Error};
@@ -47,7 +47,7 @@ impl<'d, 'a> Manifest<'d, 'a> {
 
     /// As far as `kinds` knows.
     pub(crate) fn is_cluster_scoped(&self) -> bool {
-        facts_about(self.group, self.kind, self.name()).contains(&Fact::ClusterScoped)
+        facts_about(self.group, self.kind, self.name()).contains(&KindTrait::ClusterScoped)
     }
 
     fn is_core(&self, kind: &str) -> bool {

@@ -4,7 +4,7 @@
 //! scope of its targets, and the results gather in [`Subjects`].
 
 use super::flaw::{TOLERATIONS, find_placeholder, is_placeholder};
-use super::kinds::{Fact, facts_about};
+use super::kinds::{KindTrait, facts_about};
 use super::lookalike::with_actions_blanked;
 use super::subjects::{Mount, Site, Subjects, Unjudged};
 use super::targets::{Build, Targets};
@@ -34,7 +34,7 @@ pub(super) struct Scope<'c, 'a> {
     pub mount: &'c Mount,
     pub mounts: usize,
     /// Those of the nearest object.
-    pub facts: &'c [Fact],
+    pub facts: &'c [KindTrait],
     /// The nearest object's group and kind.
     pub owner: (&'c str, &'c str),
     pub namespace: &'c PodNamespace,
@@ -53,7 +53,7 @@ impl<'a> Scope<'_, 'a> {
         Site { root: self.root.clone(), mount: self.mount.clone(), path }
     }
 
-    fn has(&self, holds: impl Fn(Fact) -> bool) -> bool {
+    fn has(&self, holds: impl Fn(KindTrait) -> bool) -> bool {
         self.facts.iter().copied().any(holds)
     }
 }
@@ -79,10 +79,10 @@ impl<'a> Search<'_, 'a> {
         };
         let namespace = namespace.as_ref().unwrap_or(scope.namespace);
         let scope = Scope { facts: &facts, namespace, is_embedded: true, ..scope };
-        if facts.contains(&Fact::NothingOnNodes) {
+        if facts.contains(&KindTrait::NothingOnNodes) {
             return Ok(());
         }
-        if facts.contains(&Fact::Patch("")) {
+        if facts.contains(&KindTrait::Patch("")) {
             return self.patch_entry(object, trail, scope);
         }
         self.children(object, trail, scope)
@@ -93,9 +93,9 @@ impl<'a> Search<'_, 'a> {
             let (key, value, at) = (&*entry.key, &entry.value, trail.key(&entry.key));
             if names_tolerations(key) && !value.is_map() {
                 self.bare_list(value, key == TOLERATIONS, &at, scope);
-            } else if scope.has(|fact| matches!(fact, Fact::Taints(place) if at.is_at(place))) {
+            } else if scope.has(|fact| matches!(fact, KindTrait::Taints(place) if at.is_at(place))) {
                 self.taints(value, &at, scope);
-            } else if scope.has(|fact| matches!(fact, Fact::Patch(place) if at.is_at(place))) {
+            } else if scope.has(|fact| matches!(fact, KindTrait::Patch(place) if at.is_at(place))) {
                 for (index, item) in value.list().unwrap_or_default().iter().enumerate() {
                     self.patch_entry(item, &at.index(index), scope)?;
                 }
@@ -129,7 +129,7 @@ impl<'a> Search<'_, 'a> {
         }
         let mut of_chart = None;
         if scope.namespace.name().is_none()
-            && scope.has(|fact| matches!(fact, Fact::ChartEntry(place) if trail.is_at(place)))
+            && scope.has(|fact| matches!(fact, KindTrait::ChartEntry(place) if trail.is_at(place)))
         {
             of_chart = value.text_at(&["namespace"]).map(PodNamespace::written);
         }
@@ -196,11 +196,11 @@ pub(super) fn may_reach_pools(text: &str) -> bool {
     ["lerat", "LERAT", "elector", "ffinity", "nodeName", "labels"].iter().any(|part| text.contains(part))
 }
 
-fn holds_yaml(fact: Fact, parent: &Trail<'_>, key: &str) -> bool {
+fn holds_yaml(fact: KindTrait, parent: &Trail<'_>, key: &str) -> bool {
     match fact {
-        Fact::YamlText(place) => parent.key(key).is_at(place),
-        Fact::NamedConfig(_, named) => key == named,
-        Fact::ValuesByKey(place) => {
+        KindTrait::YamlText(place) => parent.key(key).is_at(place),
+        KindTrait::NamedConfig(_, named) => key == named,
+        KindTrait::ValuesByKey(place) => {
             parent.is_at(place) && key.contains("values") && (key.ends_with(".yaml") || key.ends_with(".yml"))
         }
         _ => false,

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::kinds::{self, Fact, facts_about};
+use super::kinds::{self, KindTrait, facts_about};
 use super::kustomize::{Kustomization, MAX_LAYERS};
 use super::{Destination, MAX_MANIFEST_MIB, Manifest, PodNamespace, manifests};
 
@@ -72,7 +72,7 @@ impl Selector {
         let built_in = || WorkloadKind::ALL.into_iter().find(|known| known.name() == kind).map(WorkloadKind::group);
         let group = self.group.as_deref().or_else(built_in).or_else(|| kinds::group_of(&kind)).unwrap_or_default();
         let facts = facts_about(group, &kind, self.name.as_deref().unwrap_or_default());
-        let namespace = if facts.contains(&Fact::ClusterScoped) || facts.contains(&Fact::ForAnyNamespace) {
+        let namespace = if facts.contains(&KindTrait::ClusterScoped) || facts.contains(&KindTrait::ForAnyNamespace) {
             PodNamespace::ClusterScoped
         } else if facts.iter().any(|fact| fact.moves_pods()) {
             PodNamespace::Unknown

@@ -23,7 +23,7 @@ pub use constraint::{NodeConstraints, can_all_hold};
 pub use metadata::{Annotations, INJECTED_ANNOTATION, Metadata, Owner, POOLS_ANNOTATION};
 pub use node::Node;
 pub use pod::{Pod, PodClaim, PodSpec, Resource};
-pub use requirement::{LabelSelector, Labels, Operator, Requirement};
+pub use requirement::{Labels, Operator, Requirement};
 pub use selector_syntax::parse_selector;
 pub use taint::{Effect, Taint, TaintSpelling};
 pub use toleration::{Defect, Toleration};
@@ -34,6 +34,7 @@ pub const POOL_LABEL: &str = "taintgate.dev/pool";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Every namespace carries its own name under this label.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

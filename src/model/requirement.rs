@@ -101,20 +101,3 @@ impl fmt::Display for Requirement {
         f.write_str(&printable(&shortened(&text, 400)))
     }
 }
-
-/// A label selector on a stored object. An empty one selects everything.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LabelSelector {
-    #[serde(deserialize_with = "decode::entries")]
-    pub match_labels: Labels,
-    #[serde(deserialize_with = "decode::list")]
-    pub match_expressions: Vec<Requirement>,
-}
-
-impl LabelSelector {
-    pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
-    }
-}

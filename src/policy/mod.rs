@@ -111,6 +111,20 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The written pools, then each family's template.
+    pub fn pools_and_templates(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        self.pools.iter().chain(self.families.iter().map(|family| &family.template))
+    }
+
+    /// The written pools and the members that may concern the pod, in order. A family's template stands for the rest.
+    pub fn pools_for(&self, candidate: &Candidate<'_>) -> Vec<Arc<Pool>> {
+        let members = self.families.iter().flat_map(|family| family.members_for(candidate));
+        let mut pools: Vec<_> = self.pools_and_templates().cloned().collect();
+        pools.extend(members.filter(|member| self.fault_of_member(member).is_none()));
+        pools.sort_by(|a, b| a.id.cmp(&b.id));
+        pools
+    }
+
     pub fn ignores(&self, namespace: &str) -> bool {
         namespace == self.own_namespace || self.ignore_namespaces.contains(namespace)
     }

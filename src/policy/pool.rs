@@ -128,9 +128,9 @@ impl Pool {
         self.hard_taints().filter(|taint| !spec.tolerations.iter().any(|toleration| taint.is_reached_by(toleration)))
     }
 
-    /// Whether the pool has hard taints and the node carries them all.
-    pub fn has_tainted(&self, node: &Node) -> bool {
-        self.has_hard_taints() && self.hard_taints().all(|taint| taint.is_on(node))
+    /// Whether each of its hard taints is among these. That holds for a pool that has none.
+    pub fn finds_hard_taints_in(&self, taints: &[Taint]) -> bool {
+        self.hard_taints().all(|own| taints.iter().any(|taint| own.toleration.tolerates(taint)))
     }
 
     /// Whether the pool has node requirements and the node meets them all.

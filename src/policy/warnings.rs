@@ -12,7 +12,7 @@ use crate::yaml::{self, Source, SourceError};
 
 /// `files` are those that the policy was loaded from.
 pub fn warnings(policy: &Policy, files: &[Source], now: SystemTime) -> Vec<SourceError> {
-    let mut pools: Vec<_> = policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).collect();
+    let mut pools: Vec<_> = policy.pools_and_templates().collect();
     pools.sort_by_key(|pool| pool.id.rank);
 
     let mut found: Vec<(EntryPosition, FieldPath, String)> = Vec::new();

@@ -11,6 +11,7 @@ use super::filters::host_ports::{ContainerPort, HostPort};
 use super::filters::pod_affinity::PodTerm;
 use super::filters::resources::{Amounts, Footprint, PODS, Resources};
 use super::filters::spread::Spread;
+use crate::model::HOSTNAME;
 use crate::model::{PodClaim, decode};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -53,7 +54,7 @@ impl Demands {
 
     /// Whether an empty node of the right kind might still not do, because of the pods on other nodes.
     pub fn looks_beyond_its_node(&self) -> bool {
-        !self.affinity.is_empty() || self.anti_affinity.iter().any(|term| term.topology_key != "kubernetes.io/hostname")
+        !self.affinity.is_empty() || self.anti_affinity.iter().any(|term| term.topology_key != HOSTNAME)
     }
 }
 

@@ -10,13 +10,12 @@ use serde::Deserialize;
 
 use super::quantity::Quantity;
 use crate::model::{
-    Affinity, Labels, Metadata, NodeAffinity, NodeConstraints, NodeSelector, Operator, PodSpec, Requirement, Taint,
-    Term, decode,
+    Affinity, HOSTNAME, Labels, Metadata, Node, NodeAffinity, NodeConstraints, NodeSelector, Operator, PodSpec,
+    Requirement, Taint, Term, decode,
 };
 
 /// Every node that Karpenter makes names its NodePool under this label.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Well-known labels that every node has.
 const ALWAYS_SET: [&str; 6] = [
@@ -125,6 +124,11 @@ impl NodePool {
         // Karpenter ignores a pod with `matchFields` in any term.
         terms.iter().all(|term| term.match_fields.is_empty())
             && terms.iter().any(|term| !term.is_empty() && self.can_make(&[&common, &*term.match_expressions].concat()))
+    }
+
+    /// What all its nodes have in common.
+    pub fn sample_node(&self) -> Node {
+        Node { name: self.name.clone(), labels: self.fixed_labels(), taints: self.taints.clone() }
     }
 
     /// The labels that have one value on all its nodes.

@@ -5,12 +5,22 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::model::{LabelSelector, Labels, Operator, Requirement};
+use crate::model::{Labels, Operator, Requirement, decode};
 
 /// Requirements that must all hold. With none, it selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "LabelSelector")]
 pub struct Selector(pub Vec<Requirement>);
+
+/// As it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LabelSelector {
+    #[serde(deserialize_with = "decode::entries")]
+    match_labels: Labels,
+    #[serde(deserialize_with = "decode::list")]
+    match_expressions: Vec<Requirement>,
+}
 
 impl From<LabelSelector> for Selector {
     fn from(selector: LabelSelector) -> Self {

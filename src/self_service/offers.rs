@@ -3,8 +3,6 @@
 //! The policy's matchers suggest the ways in, and the engine tries each on a sample pod. So a pool that allows the
 //! namespace but that none of its pods can get to, as when they are confined elsewhere, is not offered.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use super::sample::Sample;
@@ -81,7 +79,7 @@ pub fn offers(policy: &Policy, namespace: &str, labels: Option<&Labels>, asker: 
     cluster.namespaces.extend(labels.map(|labels| (namespace.to_owned(), labels.clone())));
     let lacks_labels = labels.is_none() && (mode.is_err() || !policy.families.is_empty());
     let mut search = Search { policy, namespace, candidate, cluster, trials_left: MAX_TRIALS, lacks_labels };
-    let pools = pools_for(policy, &candidate);
+    let pools = policy.pools_for(&candidate);
     let required = pools.iter().filter(|pool| pool.is_required() && !pool.is_template());
     let mut escapes: Vec<_> = required.flat_map(|pool| &pool.workloads).collect();
     escapes.retain(|sent| sent.matches_origin(&candidate) == Answer::Yes && sent.describe_pods().is_some());
@@ -110,17 +108,6 @@ pub fn offers(policy: &Policy, namespace: &str, labels: Option<&Labels>, asker: 
             .push("the list may be incomplete, since the namespace's labels are not known: give --labels".into());
     }
     offers
-}
-
-/// A family's template is among them, and stands for every member.
-fn pools_for(policy: &Policy, candidate: &Candidate<'_>) -> Vec<Arc<Pool>> {
-    let mut pools = policy.pools.clone();
-    for family in &policy.families {
-        pools.extend(family.members_for(candidate).filter(|member| policy.fault_of_member(member).is_none()));
-        pools.push(family.template.clone());
-    }
-    pools.sort_by(|a, b| a.id.cmp(&b.id));
-    pools
 }
 
 struct Search<'a> {

@@ -38,7 +38,7 @@ pub(crate) enum Trouble {
 }
 
 #[derive(Default)]
-pub(crate) struct Followed {
+pub(crate) struct ResolvedClaims {
     pub attachments: Vec<Attachment>,
     pub troubles: Vec<Trouble>,
 }
@@ -63,19 +63,31 @@ impl<'a> ClaimFollower<'a> {
     }
 
     /// For a pod yet to be made, which gets new claims from its templates.
-    pub fn for_new_pod(&mut self, namespace: &str, claims: &Claims) -> Followed {
-        self.follow(namespace, claims, &[], Followed::default())
+    pub fn for_new_pod(&mut self, namespace: &str, claims: &Claims) -> ResolvedClaims {
+        self.follow(namespace, claims, &[], ResolvedClaims::default())
     }
 
-    pub fn for_stored_pod(&mut self, namespace: &str, name: &str, claims: &Claims, made: &[MadeClaim]) -> Followed {
-        let mut followed = Followed::default();
+    pub fn for_stored_pod(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        claims: &Claims,
+        made: &[MadeClaim],
+    ) -> ResolvedClaims {
+        let mut followed = ResolvedClaims::default();
         for volume in &claims.ephemeral_volumes {
             self.volume(namespace, &format!("{name}-{volume}"), &mut followed);
         }
         self.follow(namespace, claims, made, followed)
     }
 
-    fn follow(&mut self, namespace: &str, claims: &Claims, made: &[MadeClaim], mut followed: Followed) -> Followed {
+    fn follow(
+        &mut self,
+        namespace: &str,
+        claims: &Claims,
+        made: &[MadeClaim],
+        mut followed: ResolvedClaims,
+    ) -> ResolvedClaims {
         claims.volumes.iter().for_each(|claim| self.volume(namespace, claim, &mut followed));
         for entry in &claims.devices {
             let made =
@@ -88,7 +100,7 @@ impl<'a> ClaimFollower<'a> {
         followed
     }
 
-    fn volume(&self, namespace: &str, name: &str, followed: &mut Followed) {
+    fn volume(&self, namespace: &str, name: &str, followed: &mut ResolvedClaims) {
         let (snapshot, claim) = (self.snapshot, name.to_owned());
         let trouble = match snapshot.volume_claims.get(&(namespace.to_owned(), name.to_owned())) {
             None if snapshot.has_read(Kind::VolumeClaims) => Trouble::NoVolumeClaim(claim),
@@ -108,7 +120,7 @@ impl<'a> ClaimFollower<'a> {
         followed.troubles.push(trouble);
     }
 
-    fn devices(&mut self, namespace: &str, name: ClaimName, followed: &mut Followed) {
+    fn devices(&mut self, namespace: &str, name: ClaimName, followed: &mut ResolvedClaims) {
         let snapshot = self.snapshot;
         let Some(found) = snapshot.device_claims.get(&(namespace.to_owned(), name.clone())) else {
             let kind = Kind::of_claim(&name);
@@ -153,7 +165,7 @@ fn request_name(request: &DeviceRequest) -> &str {
     request.name.split_once('/').map_or(&request.name, |(name, _)| name)
 }
 
-impl Followed {
+impl ResolvedClaims {
     fn attach(&mut self, kind: AttachmentKind, claim: &str, locality: &Arc<Locality>) {
         if !locality.is_anywhere() {
             self.attachments.push(Attachment { kind, claim: claim.to_owned(), locality: locality.clone() });

@@ -5,9 +5,10 @@
 
 use rayon::prelude::*;
 
-use super::item::{Item, Raw, TypeName};
+use super::item::{Item, TypeName};
 use super::{Error, Kind, Snapshot};
 use crate::cluster::{self, Collection, Reader};
+use crate::manifest::Undecoded;
 use crate::model::WorkloadKind;
 
 /// What a command is about.
@@ -135,7 +136,7 @@ impl Loader<'_> {
         let mut take = |objects: &[&str]| {
             let implied = || TypeName { api_version: collection.api_version.clone(), kind: kind.to_owned() };
             let items: Result<Vec<_>, _> =
-                objects.par_iter().map(|json| Item::decode(Raw::Json(json.as_bytes()), implied)).collect();
+                objects.par_iter().map(|json| Item::decode(Undecoded::Json(json), implied)).collect();
             let items = items.map_err(|reason| Error::Other(format!("cannot read one of the {resource}: {reason}")))?;
             items.into_iter().flatten().for_each(|item| self.snapshot.add(item));
             (self.progress)(objects.len());

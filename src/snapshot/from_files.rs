@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use super::item::{Item, Raw, TypeName};
+use super::item::{Item, TypeName};
 use super::{Error, Snapshot};
 use crate::manifest::{self, Input, ItemType, Undecoded};
 use crate::yaml::SourceError;
@@ -67,10 +67,6 @@ fn add_input(snapshot: &mut Snapshot, input: &Input, progress: &(dyn Fn(usize) +
 }
 
 fn decode(object: Undecoded<'_>, implied: Option<ItemType<'_>>) -> Result<Option<Item>, String> {
-    let raw = match object {
-        Undecoded::Json(text) => Raw::Json(text.as_bytes()),
-        Undecoded::Yaml(node) => Raw::Yaml(node),
-    };
     let (api_version, kind) = implied.unwrap_or_default();
-    Item::decode(raw, || TypeName { api_version: api_version.to_owned(), kind: kind.to_owned() })
+    Item::decode(object, || TypeName { api_version: api_version.to_owned(), kind: kind.to_owned() })
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Snapshot;
+use crate::model::HOSTNAME;
 use crate::model::{Labels, Node, NodeConstraints, Operator, Requirement};
 use crate::policy::Pool;
 use crate::scheduler::WholePod;
@@ -33,7 +34,7 @@ impl<'a> Growth<'a> {
     pub fn new(snapshot: &'a Snapshot, membership: &super::Membership<'a>) -> Self {
         let mut nodes = snapshot.nodes.values().map(|whole| &whole.node);
         let mut common_labels = nodes.next().map(|node| node.labels.clone()).unwrap_or_default();
-        common_labels.remove("kubernetes.io/hostname");
+        common_labels.remove(HOSTNAME);
         nodes.for_each(|node| common_labels.retain(|key, value| node.labels.get(key) == Some(value)));
         let autoscaled = membership.pools.iter().filter(|members| members.pool.is_autoscaled);
         Self {
@@ -45,9 +46,7 @@ impl<'a> Growth<'a> {
 
     pub fn can_grow(&self, pool: &Pool) -> bool {
         let makes = |node_pool: &&NodePool| {
-            let is_tainted =
-                |own: &crate::policy::PoolTaint| node_pool.taints.iter().any(|taint| own.toleration.tolerates(taint));
-            pool.hard_taints().all(is_tainted) && node_pool.can_make(&pool.requirements)
+            pool.finds_hard_taints_in(&node_pool.taints) && node_pool.can_make(&pool.requirements)
         };
         pool.is_autoscaled || self.node_pools.iter().any(makes)
     }
@@ -72,7 +71,7 @@ impl<'a> Growth<'a> {
                 requests.iter().all(|(name, amount)| allocatable.get(name).is_some_and(|own| own >= amount))
             });
             let mut node = Node { name: String::new(), labels: labels.clone(), taints: Vec::new() };
-            node.labels.insert("kubernetes.io/hostname".to_owned(), String::new());
+            node.labels.insert(HOSTNAME.to_owned(), String::new());
             is_large_enough && fixed_obstacles(pod, &WholeNode { node, ..WholeNode::default() }).next().is_none()
         };
         if !nodes.is_empty() {

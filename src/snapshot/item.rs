@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::stored::{DeviceClaim, NamespaceDefaults, PodStatus, VolumeClaim};
+use crate::manifest::Undecoded;
 use crate::model::{Claim, ClaimName, Metadata, Node, NodeSelector, Pod, PodSpec, Workload, WorkloadKind, decode};
 use crate::scheduler::admission::{LimitRange, RuntimeClass};
 use crate::scheduler::budgets::Budget;
@@ -16,19 +17,11 @@ use crate::scheduler::filters::attachments::Locality;
 use crate::scheduler::filters::resources::Amounts;
 use crate::scheduler::karpenter::NodePool;
 use crate::scheduler::nodes::WholeNode;
-use crate::yaml;
 
-/// An object that has yet to be decoded.
-#[derive(Clone, Copy)]
-pub(crate) enum Raw<'a> {
-    Json(&'a [u8]),
-    Yaml(&'a yaml::Element<'a>),
-}
-
-impl Raw<'_> {
+impl Undecoded<'_> {
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
         match self {
-            Self::Json(bytes) => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Self::Json(text) => serde_json::from_str(text).map_err(|error| error.to_string()),
             Self::Yaml(node) => node.decode_object().map_err(|error| error.message),
         }
     }
@@ -209,7 +202,7 @@ struct Allocation {
 
 impl Item {
     /// `None` for a kind that has no bearing on placement. `implied` is the type of a list's items, which need not state it.
-    pub fn decode(raw: Raw<'_>, implied: impl FnOnce() -> TypeName) -> Result<Option<Self>, String> {
+    pub fn decode(raw: Undecoded<'_>, implied: impl FnOnce() -> TypeName) -> Result<Option<Self>, String> {
         // Nearly everything is a pod, so that shape is tried before the kind is known.
         let mut as_pod = raw.decode::<Parts<Metadata, PodSpec, PodStatus>>();
         let stated = match &mut as_pod {
@@ -238,7 +231,7 @@ impl Item {
     }
 }
 
-fn decode_body(raw: Raw<'_>, group: &str, kind: &str, metadata: &Metadata) -> Result<Option<Body>, String> {
+fn decode_body(raw: Undecoded<'_>, group: &str, kind: &str, metadata: &Metadata) -> Result<Option<Body>, String> {
     if let Some(kind) = WorkloadKind::find(group, kind) {
         return decode_workload(raw, kind);
     }
@@ -285,7 +278,7 @@ fn decode_body(raw: Raw<'_>, group: &str, kind: &str, metadata: &Metadata) -> Re
     }))
 }
 
-fn decode_workload(raw: Raw<'_>, kind: WorkloadKind) -> Result<Option<Body>, String> {
+fn decode_workload(raw: Undecoded<'_>, kind: WorkloadKind) -> Result<Option<Body>, String> {
     let Some(template) = raw.decode::<Workload>()?.template().cloned() else { return Ok(None) };
     let Parts { metadata, mut spec, status, .. } =
         raw.decode::<Parts<Annotated<Revision>, WorkloadSpec, Revision>>()?;

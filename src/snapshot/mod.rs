@@ -23,7 +23,7 @@ mod survey;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-pub(crate) use self::claims::{Blindness, ClaimFollower, Followed, Trouble};
+pub(crate) use self::claims::{Blindness, ClaimFollower, ResolvedClaims, Trouble};
 pub(crate) use self::coverage::Kind;
 pub use self::error::Error;
 pub(crate) use self::evidence::without_injection;

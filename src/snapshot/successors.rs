@@ -141,7 +141,7 @@ impl<'s> Successors<'s> {
         outcome.pod = None;
         let without_policy = if outcome.pools.iter().any(|pool| pool.added.is_some()) {
             // This question completes the pod and injects nothing.
-            let completed = self.survey.evaluate(&submission.request(Question::Weigh, self.modes));
+            let completed = self.survey.evaluate(&submission.request(Question::WithoutRules, self.modes));
             self.specs.get(&submission.stored_spec(&completed))
         } else {
             spec.clone()

@@ -65,7 +65,8 @@ impl<'a> Survey<'a> {
             let has_node =
                 stored.daemon_node.as_deref().is_some_and(|node| is_wanted(node) && self.nodes.find(node).is_some());
             let pod = stored.to_pod();
-            let request = Request::new(Question::Weigh, Subject::Pod(&pod), Namespace::Named(&key.0), Origin::Stored);
+            let request =
+                Request::new(Question::WithoutRules, Subject::Pod(&pod), Namespace::Named(&key.0), Origin::Stored);
             if has_node
                 && self.snapshot.is_judged(&key.0)
                 && matches!(self.evaluate(&request).parking, Some(Parking::Releasable))

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Unanswered;
-use super::objects::{Family, items, text};
+use super::objects::{OwnedObjects, items, text};
 use crate::engine::Rule;
 use crate::findings::ObjectName;
 use crate::model::{INJECTED_ANNOTATION, POOLS_ANNOTATION, WorkloadKind};
@@ -62,7 +62,7 @@ pub struct Finding {
 }
 
 impl Account {
-    pub(super) fn new(namespace: &str, family: &Family<'_>, verdict: Result<Verdict, Unanswered>) -> Self {
+    pub(super) fn new(namespace: &str, family: &OwnedObjects<'_>, verdict: Result<Verdict, Unanswered>) -> Self {
         let metadata = &family.object["metadata"];
         let name = metadata["name"].as_str().unwrap_or(text(&metadata["generateName"]));
         let mut account = Self { object: ObjectName::new(family.kind.name(), namespace, name), ..Self::default() };
@@ -94,7 +94,7 @@ impl Account {
         account
     }
 
-    fn add_verdict(&mut self, family: &Family<'_>, verdict: Verdict) {
+    fn add_verdict(&mut self, family: &OwnedObjects<'_>, verdict: Verdict) {
         self.mode = Some(verdict.mode);
         if !verdict.unknown.is_empty() {
             self.doubt = Some(format!("the verdict depends on {}, which could not be read", listed(&verdict.unknown)));
@@ -116,7 +116,7 @@ impl Account {
         }
     }
 
-    fn conclude(&mut self, family: &Family<'_>, waiting: Option<&Value>) {
+    fn conclude(&mut self, family: &OwnedObjects<'_>, waiting: Option<&Value>) {
         let denial = self.findings.iter().find(|own| own.severity == Severity::Deny && own.mode == Mode::Enforce);
         let is_short = family.active_pods.len() < wanted_pods(family);
         self.is_stuck = true;
@@ -151,7 +151,7 @@ impl Account {
 
     /// The scheduler's message counts nodes that the pod was never meant for. So the policy's word comes first, and then
     /// a lack of room, which is only said of nodes that the pod could otherwise use.
-    fn advice(&self, family: &Family<'_>, pod: &Value) -> Option<String> {
+    fn advice(&self, family: &OwnedObjects<'_>, pod: &Value) -> Option<String> {
         let about_placement =
             [Rule::MissingToleration, Rule::PlacementConflict, Rule::TaintValueMismatch, Rule::TaintEffectMismatch];
         let is_telling =
@@ -193,7 +193,7 @@ fn condition<'o>(object: &'o Value, kind: &str, status: &str) -> Option<&'o Valu
 }
 
 /// How many pods it should have now, at the least. An old event about a workload that has them is history.
-fn wanted_pods(family: &Family<'_>) -> usize {
+fn wanted_pods(family: &OwnedObjects<'_>) -> usize {
     let (spec, status) = (&family.object["spec"], &family.object["status"]);
     let count = |value: &Value| value.as_u64().unwrap_or(0) as usize;
     match family.kind {

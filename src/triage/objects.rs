@@ -20,7 +20,7 @@ pub(super) struct Objects {
 }
 
 /// An object, with what it controls.
-pub(super) struct Family<'o> {
+pub(super) struct OwnedObjects<'o> {
     pub kind: WorkloadKind,
     pub object: &'o Value,
     /// The pod or the template that is judged, and the keys that lead to it.
@@ -100,7 +100,7 @@ impl Objects {
         all
     }
 
-    pub fn family_of<'o>(&'o self, kind: WorkloadKind, object: &'o Value) -> Family<'o> {
+    pub fn family_of<'o>(&'o self, kind: WorkloadKind, object: &'o Value) -> OwnedObjects<'o> {
         let mut members = vec![(kind, object)];
         // A CronJob's pods are the deepest, at two steps. The bound also ends a cycle of owners.
         let mut generation = 0..1;
@@ -125,7 +125,7 @@ impl Objects {
             _ => (object, kind.pod_path()),
         };
         let pods = members.into_iter().filter(|(kind, own)| kind.is_pod() && !uid(own).is_empty() && is_active(own));
-        Family {
+        OwnedObjects {
             kind,
             object,
             pod: pod_path.iter().fold(judged, |value, key| &value[key]),

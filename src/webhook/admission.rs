@@ -56,7 +56,7 @@ pub struct Admission {
     default_seconds: DefaultSeconds,
 }
 
-type Answer<'r> = Result<(Response<'r>, Ending), Rejection>;
+type ReviewResult<'r> = Result<(Response<'r>, Ending), Rejection>;
 
 impl Admission {
     /// Without a cache it knows of no node and no namespace.
@@ -119,7 +119,7 @@ impl Admission {
         request: &'r Request,
         pod: &Change<Pod>,
         body: &[u8],
-    ) -> Answer<'r> {
+    ) -> ReviewResult<'r> {
         let (policy, question) = (&policies.current, ask(Question::Mutate, request, pod, Subject::Pod));
         let Outcome { pools, mut patch, parking, pod: injected, .. } =
             self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
@@ -174,7 +174,7 @@ impl Admission {
         request: &'r Request,
         pod: &Change<Pod>,
         body: &[u8],
-    ) -> Answer<'r> {
+    ) -> ReviewResult<'r> {
         let defaults = self.defaults(&policies.current, &pod.new, body);
         let question = ask(Question::Validate, request, pod, Subject::Pod);
         let mut outcome = self.evaluate(&policies.current, &question, defaults).await?;
@@ -192,7 +192,7 @@ impl Admission {
         Ok(answer::judging(request, &outcome, None, &self.metrics))
     }
 
-    async fn validate_other<'r>(&self, policy: &Policy, request: &'r Request, reviewed: &Reviewed) -> Answer<'r> {
+    async fn validate_other<'r>(&self, policy: &Policy, request: &'r Request, reviewed: &Reviewed) -> ReviewResult<'r> {
         let controller =
             if let Reviewed::Workload(kind, _) = reviewed { kind.controller() } else { Controller::Nothing };
         let mut unreadable = None;
@@ -218,7 +218,7 @@ impl Admission {
             // There is nothing to judge, but the namespace's mode says whether that is a refusal.
             Reviewed::Unreadable(why) => {
                 unreadable = Some(why.as_str());
-                ask_about(Question::Weigh, request, Subject::Tolerations(&[]))
+                ask_about(Question::WithoutRules, request, Subject::Tolerations(&[]))
             }
             Reviewed::Pod(_) | Reviewed::Workload(..) | Reviewed::NotOurs => {
                 return Ok((Response::allowing(&request.uid), Ending::Allowed));

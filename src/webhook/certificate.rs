@@ -11,8 +11,8 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use time::OffsetDateTime;
 
+use super::app::App;
 use super::metrics::Reloadable;
-use super::routes::App;
 use crate::cluster::{Followed, Seen};
 use crate::tls::{self, Identity, Material, Rotation, split_bundle};
 

@@ -30,7 +30,7 @@ struct Object {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Installed {
+pub(super) enum GuardProgress {
     /// The watches have not answered yet.
     Unknown,
     Nothing,
@@ -75,17 +75,17 @@ impl GuardObjects {
         fingerprint: &str,
         (configuration, stored): (&Followed<DynamicObject>, &Stored),
         settling_time: Duration,
-    ) -> Result<Installed, InstallError> {
+    ) -> Result<GuardProgress, InstallError> {
         if self.objects.iter().any(|object| object.followed.inspect(|seen| matches!(seen, Seen::NotYet))) {
             return if self.started.elapsed() < PATIENCE {
-                Ok(Installed::Unknown)
+                Ok(GuardProgress::Unknown)
             } else {
                 Err(InstallError::Unreadable)
             };
         }
         if !self.objects.iter().all(|object| object.is_as(wanted)) {
             (self.stored_since, self.loaded_since) = (None, None);
-            return Ok(if self.any_exists() { Installed::Stale } else { Installed::Nothing });
+            return Ok(if self.any_exists() { GuardProgress::Stale } else { GuardProgress::Nothing });
         }
         let since = match &self.stored_since {
             Some((stored, since)) if stored == fingerprint => *since,
@@ -104,7 +104,7 @@ impl GuardObjects {
         }
         // A cluster may have several API servers, and only one was asked.
         let has_settled = self.loaded_since.is_some_and(|since| since.elapsed() >= settling_time);
-        Ok(if has_settled { Installed::Working } else { Installed::Stored })
+        Ok(if has_settled { GuardProgress::Working } else { GuardProgress::Stored })
     }
 
     /// Writes the wanted objects, and removes any other.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod answer;
+mod app;
 mod body;
 mod certificate;
 mod configuration;

@@ -17,10 +17,10 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::app::App;
 use super::configuration::{ConfigurationKeeper, Position, Trust};
-use super::guard_objects::{GuardObjects, InstallError, Installed};
+use super::guard_objects::{GuardObjects, GuardProgress, InstallError};
 use super::metrics::GuardState;
-use super::routes::App;
 use crate::cluster::{ADMISSION_GROUP, Configuration, Endpoint, GuardId, Registration, Route, Seen, Stage, Stored};
 use crate::guard::{Guard, GuardSetting, Unfit};
 use crate::policy::{Mode, Policy};
@@ -174,15 +174,15 @@ impl Registrar {
         self.ready_since.get_or_insert_with(Instant::now).elapsed() >= delay
     }
 
-    fn next_for_mutator(&self, guard: Option<(&GuardId, Installed)>) -> (Stage, Route) {
+    fn next_for_mutator(&self, guard: Option<(&GuardId, GuardProgress)>) -> (Stage, Route) {
         let direct = (Stage::Direct, Route::Direct);
         let Some(Position { stage, route, has_old_replica }) = self.mutator.position().cloned() else {
             return match guard {
-                Some((id, Installed::Working)) => (Stage::Refilled, Route::Guarded(id.clone())),
-                Some((_, Installed::Stale | Installed::Stored)) => {
+                Some((id, GuardProgress::Working)) => (Stage::Refilled, Route::Guarded(id.clone())),
+                Some((_, GuardProgress::Stale | GuardProgress::Stored)) => {
                     (Stage::Refilled, Route::Guarded(GuardId::unknown()))
                 }
-                Some((_, Installed::Unknown | Installed::Nothing)) | None => direct,
+                Some((_, GuardProgress::Unknown | GuardProgress::Nothing)) | None => direct,
             };
         };
         if stage == Stage::Handover {
@@ -198,8 +198,8 @@ impl Registrar {
             return if stage.has_guard() && is_relied_on { (stage, route) } else { direct };
         };
         let ours = Route::Guarded(id.clone());
-        let is_vouched_for = installed == Installed::Working
-            || (route == ours && matches!(installed, Installed::Stored | Installed::Unknown));
+        let is_vouched_for = installed == GuardProgress::Working
+            || (route == ours && matches!(installed, GuardProgress::Stored | GuardProgress::Unknown));
         match stage {
             Stage::Refilled if !has_settled => (stage, route),
             Stage::Guarded | Stage::Refilled if is_vouched_for => (Stage::Guarded, ours),
@@ -228,7 +228,12 @@ impl Registrar {
     }
 
     /// How far the guard's objects are. `None` while they cannot be installed.
-    async fn install(&mut self, guard: &Guard, direct: &Registration<'_>, stored: [&Stored; 2]) -> Option<Installed> {
+    async fn install(
+        &mut self,
+        guard: &Guard,
+        direct: &Registration<'_>,
+        stored: [&Stored; 2],
+    ) -> Option<GuardProgress> {
         let is_waiting =
             |(failed, at): &(String, Instant)| *failed == guard.id.whole && at.elapsed() < GUARD_RETRY_DELAY;
         if self.failure.as_ref().is_some_and(is_waiting) {
@@ -236,7 +241,7 @@ impl Registrar {
         }
         match self.try_to_install(guard, direct, stored).await {
             Ok(installed) => {
-                if installed == Installed::Working {
+                if installed == GuardProgress::Working {
                     self.failure = None;
                 }
                 Some(installed)
@@ -244,7 +249,7 @@ impl Registrar {
             // An API server that is away or busy says nothing about the guard.
             Err(InstallError::Cluster(error)) if error.may_pass() => {
                 tracing::warn!(%error, "the guard is not installed yet");
-                Some(Installed::Unknown)
+                Some(GuardProgress::Unknown)
             }
             Err(error) => {
                 tracing::error!(%error, "the guard cannot be installed, so pods are refused while no replica answers");
@@ -259,10 +264,10 @@ impl Registrar {
         guard: &Guard,
         direct: &Registration<'_>,
         [mutating, validating]: [&Stored; 2],
-    ) -> Result<Installed, InstallError> {
+    ) -> Result<GuardProgress, InstallError> {
         self.watch_objects().await?;
         let wanted = self.wanted_objects(guard, direct, [mutating, validating]);
-        let Some(objects) = &mut self.objects else { return Ok(Installed::Unknown) };
+        let Some(objects) = &mut self.objects else { return Ok(GuardProgress::Unknown) };
         let installed =
             objects.check(&wanted, &guard.id.whole, (&self.mutator.followed, mutating), SETTLING_TIME).await?;
         // No unlabelled pod may meet a guard other than the one that its route named.
@@ -270,7 +275,7 @@ impl Registrar {
             Route::Guarded(id) => *id == id.changing_to(&guard.id) && self.mutator.has_stood_for(SETTLING_TIME),
             Route::Direct => *stage == Stage::Direct,
         });
-        if matches!(installed, Installed::Nothing | Installed::Stale)
+        if matches!(installed, GuardProgress::Nothing | GuardProgress::Stale)
             && is_safe_to_write
             && is_heading_for(mutating, direct)
         {
@@ -334,16 +339,16 @@ impl Registrar {
         }
     }
 
-    fn state(&self, compiled: Option<&Result<Guard, Unfit>>, guard: Option<(&GuardId, Installed)>) -> GuardState {
+    fn state(&self, compiled: Option<&Result<Guard, Unfit>>, guard: Option<(&GuardId, GuardProgress)>) -> GuardState {
         let is_in_force = |keeper: &ConfigurationKeeper| keeper.position().is_some_and(|at| at.stage.has_guard());
         let is_named = |id: &GuardId| self.mutator.position().is_some_and(|at| at.route == Route::Guarded(id.clone()));
         match (compiled, guard) {
             (None, _) => GuardState::Off,
             (Some(Err(_)), _) => GuardState::TooLarge,
             (_, None) if self.failure.is_some() => GuardState::Refused,
-            (_, None | Some((_, Installed::Nothing))) => GuardState::Missing,
+            (_, None | Some((_, GuardProgress::Nothing))) => GuardState::Missing,
             _ if !is_in_force(&self.mutator) || !is_in_force(&self.validator) => GuardState::Missing,
-            (_, Some((id, Installed::Working))) if is_named(id) => GuardState::Current,
+            (_, Some((id, GuardProgress::Working))) if is_named(id) => GuardState::Current,
             _ => GuardState::Stale,
         }
     }

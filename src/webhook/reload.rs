@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::sleep;
 
 use super::admission::Policies;
+use super::app::App;
 use super::metrics::Reloadable;
 use super::registrar::Plan;
-use super::routes::App;
 use super::{POLL_INTERVAL, PolicySource};
 use crate::cluster::{Followed, Seen};
 use crate::policy::{LoadError, Mode, Policy};

@@ -10,11 +10,12 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::app::App;
 use super::certificate::Certificates;
 use super::connections::Connections;
 use super::listener::Listener;
 use super::registrar::Registrar;
-use super::routes::{App, Routes};
+use super::routes::Routes;
 use super::signals;
 use super::{Admission, CertificateSource, POLL_INTERVAL, PolicySource, reload};
 use crate::cluster::{self, Access, Cache, Endpoint, Purpose};

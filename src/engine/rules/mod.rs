@@ -2,10 +2,13 @@
 //!
 //! A rule only objects. Whether that is a denial, a warning or nothing is for `verdict` to say.
 
+mod shared;
+
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use self::shared::{attempt_at, first_untainted, meant_for, the_pools};
 use super::Finding;
 use super::applicant::Form;
 use super::case::{Case, Stage, Written};
@@ -14,9 +17,8 @@ use super::inquiry::Inquiry;
 use super::request::Question;
 use crate::field_path::FieldPath;
 use crate::model::{Node, Taint};
-use crate::policy::{Answer, Policy, Pool, PoolTaint, Severity};
+use crate::policy::{Answer, Policy, Pool, Severity};
 use crate::scheduler::karpenter::NodePool;
-use crate::text::{listed, quoted};
 
 macro_rules! register {
     ($($variant:ident => $file:ident,)*) => {
@@ -200,37 +202,4 @@ pub(super) fn check_pod(case: &Case<'_>) -> Vec<Finding> {
             _ => {}
         }
     })
-}
-
-/// `the "gpu" pool`, or `the "a" and "b" pools`.
-fn the_pools(pools: &[Arc<Pool>]) -> String {
-    let names = pools.iter().map(|pool| std::fmt::from_fn(|f| f.write_str(&quoted(&pool.name))));
-    let is_one = pools.len() == 1 && !pools[0].is_template();
-    format!("the {} pool{}", listed(names), if is_one { "" } else { "s" })
-}
-
-/// What a toleration that matches nothing was meant for.
-fn meant_for(case: &Case<'_>, pools: &[Arc<Pool>]) -> String {
-    match (pools, case.applicant.form) {
-        (_, Form::DeviceTolerations) => "the devices that it was meant for".to_owned(),
-        ([], _) => "the nodes that it was meant for".to_owned(),
-        _ => the_pools(pools),
-    }
-}
-
-/// The first of the pools whose labels a node has and whose hard taints it lacks. Pools may share their labels, and the
-/// node then needs the taints of only one.
-fn first_untainted<'p>(labelled: &'p [Arc<Pool>], taints: &[Taint]) -> Option<&'p Arc<Pool>> {
-    let is_tainted =
-        |pool: &Pool| pool.hard_taints().all(|own| taints.iter().any(|taint| own.toleration.tolerates(taint)));
-    let tainted = || labelled.iter().filter(|pool| pool.has_hard_taints() && is_tainted(pool));
-    labelled.iter().find(|pool| !is_tainted(pool) && !tainted().any(|other| other.requirements == pool.requirements))
-}
-
-/// The position of a taint that was meant to be this one.
-fn attempt_at(policy: &Policy, wanted: &PoolTaint, taints: &[Taint]) -> Option<usize> {
-    let key = &wanted.taint.key;
-    taints
-        .iter()
-        .position(|own| own.key == *key || policy.taints.correct(&own.key).is_some_and(|meant| meant.key == *key))
 }

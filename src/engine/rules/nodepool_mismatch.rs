@@ -28,7 +28,7 @@ pub(super) static DEFINITION: Definition = Definition {
 };
 
 fn check(policy: &Policy, maker: &NodePool) -> Vec<Finding> {
-    let sample = Node { name: maker.name.clone(), labels: maker.fixed_labels(), taints: maker.taints.clone() };
+    let sample = maker.sample_node();
     let mut labelled = policy.pools.clone();
     labelled.extend(policy.pools_labelling(&sample).into_iter().filter(|pool| pool.is_member()));
     labelled.retain(|pool| has_labels(maker, pool));

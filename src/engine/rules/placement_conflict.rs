@@ -9,6 +9,7 @@ use crate::engine::patch::node_affinity_path;
 use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
 use crate::model::{NodeAffinity, NodeConstraints, Operator, Requirement, Term};
+use crate::model::HOSTNAME;
 use crate::policy::{Pool, Severity};
 use crate::text::listed;
 
@@ -24,7 +25,6 @@ pub(super) static DEFINITION: Definition = Definition {
     checks: &[Check::Fields(check)],
 };
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 /// A pod that names more nodes than this is not pinned.
 const MAX_NAMED_NODES: usize = 16;
 

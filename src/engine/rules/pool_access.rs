@@ -9,7 +9,7 @@ use std::slice;
 use std::sync::Arc;
 
 use super::{Check, Definition, Rule, the_pools};
-use crate::engine::access::{self, Reached, Route};
+use crate::engine::access::{self, Reached, ReachedBy};
 use crate::engine::applicant::{Applicant, Form};
 use crate::engine::case::{Case, Stage, debugging_fix, pool_label_path, toleration_path};
 use crate::engine::finding::{Cause, Fact, Tie};
@@ -37,6 +37,9 @@ pub(super) static DEFINITION: Definition = Definition {
     spares_node_agents: false,
     checks: &[Check::Fields(check), Check::Running(check_running)],
 };
+
+/// `completion` rewords this where Kubernetes added the toleration.
+pub(in crate::engine) const REMOVE_WITH_REQUEST: &str = "Remove it and the request";
 
 fn applies_to(applicant: &Applicant<'_>) -> bool {
     applicant.policy.has_reserved_pools && !applicant.is_exempt_from_pools()
@@ -116,12 +119,12 @@ fn pinned_node<'p>(case: &Case<'p>) -> Option<&'p str> {
 
 fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
     let tolerations = &case.pod.spec.tolerations;
-    let mut by_cause = BTreeMap::<(usize, Route), Vec<(Arc<Pool>, Answer)>>::new();
+    let mut by_cause = BTreeMap::<(usize, ReachedBy), Vec<(Arc<Pool>, Answer)>>::new();
     for Reached { pool, by, is_allowed, route } in access::closed_pools_reached(case.applicant, &case.traveller()) {
         let blame = |index: &&usize| (!case.is_injected(&tolerations[**index]), tolerations[**index].is_wildcard());
         let Some(cause) = by.iter().max_by_key(blame) else { continue };
         // What may not be allowed would not be injected either, and nobody wrote an injected toleration.
-        let is_sure = is_allowed == Answer::No && route != Route::UnknownNodes;
+        let is_sure = is_allowed == Answer::No && route != ReachedBy::UnknownNodes;
         if is_sure || !case.is_injected(&tolerations[*cause]) {
             by_cause.entry((*cause, route)).or_default().push((pool, is_allowed));
         }
@@ -132,14 +135,14 @@ fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
         let (mut action, remedy) = if toleration.is_wildcard() {
             ("has no key, so it also tolerates".to_owned(), "Name the keys that it needs".to_owned())
         } else if case.pod.spec.resources().any(|named| named.name == toleration.key) {
-            ("tolerates".to_owned(), format!("Remove it and the request for {}", quoted(&toleration.key)))
+            ("tolerates".to_owned(), format!("{REMOVE_WITH_REQUEST} for {}", quoted(&toleration.key)))
         } else {
             ("tolerates".to_owned(), "Remove it".to_owned())
         };
         match &route {
-            Route::AllTaints => {}
-            Route::Node(name) => action += &format!(" all that keeps pods off the node {} of", quoted(name)),
-            Route::UnknownNodes => action += " enough for any node that lacks the other taints of",
+            ReachedBy::AllTaints => {}
+            ReachedBy::Node(name) => action += &format!(" all that keeps pods off the node {} of", quoted(name)),
+            ReachedBy::UnknownNodes => action += " enough for any node that lacks the other taints of",
         }
         let refusal = Refusal { path: toleration_path(cause), tie: Tie::Toleration, action, remedy };
         // A DaemonSet would not be refused for a wildcard, only kept off those nodes.
@@ -151,11 +154,11 @@ fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
             let values = any_value.flat_map(|taint| tolerations.iter().filter(|own| taint.is_reached_by(own)));
             let mut facts: Vec<_> = values.map(|own| Fact::Tolerates(own.normalised())).collect();
             // So is the toleration that completes a set.
-            if route == Route::AllTaints {
+            if route == ReachedBy::AllTaints {
                 facts.push(Fact::Text("every taint".to_owned()));
             }
             let finding = finding.and_facts(facts).caused_by(Some(Cause::Toleration(cause)));
-            findings.push(finding.only_warning_if(may_be_daemon || route == Route::UnknownNodes));
+            findings.push(finding.only_warning_if(may_be_daemon || route == ReachedBy::UnknownNodes));
         }
     }
     findings
@@ -198,7 +201,7 @@ fn by_node(case: &Case<'_>) -> Vec<Finding> {
     };
     // The scheduler still keeps a DaemonSet's pod off any pool that it does not tolerate.
     let reachable: Vec<_> = if skips_scheduler {
-        policy.pools.iter().chain(policy.families.iter().map(|family| &family.template)).cloned().collect()
+        policy.pools_and_templates().cloned().collect()
     } else {
         let partly = policy.pools_partly_opened_by(&case.pod.spec.tolerations);
         case.opened_pools().iter().chain(&partly).map(|opened| opened.pool.clone()).collect()

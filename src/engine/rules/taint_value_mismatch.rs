@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Check, Definition, NodeTaint, Rule, meant_for};
 use crate::engine::Finding;
-use crate::engine::case::{Case, MAX_SPELLING_CHECKS, Written};
+use crate::engine::case::{Case, Written};
+use crate::engine::speller::MAX_SPELLING_CHECKS;
 use crate::engine::finding::Fact;
 use crate::model::Toleration;
 use crate::policy::spelling::Suggestion;

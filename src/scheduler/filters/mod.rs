@@ -21,6 +21,7 @@ use super::WholePod;
 use super::nodes::WholeNode;
 use super::quantity::Quantity;
 use super::selector::Selector;
+use crate::model::HOSTNAME;
 use crate::model::{Requirement, Taint};
 use crate::text::printable;
 
@@ -112,7 +113,7 @@ impl fmt::Display for Neighbours<'_> {
             None => f.write_str("no labelSelector")?,
         }
         match self.topology_key {
-            "kubernetes.io/hostname" => f.write_str(" on the node"),
+            HOSTNAME => f.write_str(" on the node"),
             key => write!(f, " in the same {key}"),
         }
     }

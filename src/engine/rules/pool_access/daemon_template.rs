@@ -10,7 +10,7 @@ use crate::engine::case::{Case, toleration_path};
 use crate::engine::finding::{Cause, Tie};
 use crate::engine::{Finding, access};
 use crate::field_path::FieldPath;
-use crate::model::{Node, NodeAffinity, Operator, Requirement};
+use crate::model::{NodeAffinity, Operator, Requirement};
 use crate::policy::{Answer, Opened, Pool, each};
 use crate::text::quoted;
 
@@ -49,7 +49,7 @@ fn on_known_nodes(case: &Case<'_>) -> Vec<Finding> {
         reached.insert(pool.id.clone(), (pool, format!("the node {}", quoted(&node.name))));
     }
     for maker in applicant.inquiry.node_pools().unwrap_or_default().into_iter().filter(|maker| maker.can_run(spec)) {
-        let sample = Node { name: maker.name.clone(), labels: maker.fixed_labels(), taints: maker.taints.clone() };
+        let sample = maker.sample_node();
         // Its fixed labels are not all that its nodes have, and the others may show a shared taint to be another pool's.
         let is_possible = |pool: &Arc<Pool>| maker.can_make(&pool.requirements);
         let mut pools = case.policy.pools_of(&sample);
