@@ -1,11 +1,12 @@
 //! Findings tied to the objects that they are about: what `check` and `audit` hand to the output formats.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::engine::{Finding, Rule};
-use crate::policy::Severity;
+use crate::policy::{Pool, Severity};
 use crate::text::{printable, shortened};
 use crate::yaml::{Position, SourceError, Span};
 
@@ -59,6 +60,9 @@ pub struct Record {
     pub path: String,
     #[serde(flatten)]
     pub location: Option<Location>,
+    /// The pools that it is about.
+    #[serde(skip)]
+    pub pools: Vec<Arc<Pool>>,
     #[serde(skip)]
     fix_length: usize,
 }
@@ -74,6 +78,7 @@ impl Record {
             object,
             path,
             location,
+            pools: finding.pools,
             fix_length,
         }
     }

@@ -23,7 +23,7 @@ use self::workloads::Workloads;
 use crate::engine::{Finding, Missing, Modes, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::findings::{ObjectName, Record, Report};
 use crate::model::{Claim, ClaimName, Controller, Labels};
-use crate::policy::{Mode, Namespace, Policy};
+use crate::policy::{Mode, Namespace, Policy, Pool};
 use crate::snapshot::{Error, Kind, Snapshot, Survey};
 use crate::text::{counted, listed, quoted};
 use crate::yaml::SourceError;
@@ -110,6 +110,8 @@ pub(crate) struct Denied {
     pub controller: Controller,
     pub labels: Arc<Labels>,
     pub rules: BTreeSet<Rule>,
+    /// Those that `pool-access` denies it.
+    pub closed_pools: Vec<Arc<Pool>>,
 }
 
 /// An audit in the making.
@@ -186,7 +188,13 @@ fn judge_claims(survey: &Survey<'_>, ledger: &mut Ledger) {
         let rules: BTreeSet<_> =
             outcome.findings.iter().filter(|finding| finding.denies()).map(|finding| finding.rule).collect();
         if !rules.is_empty() {
-            ledger.audit.denied.push(Denied { object, controller: Controller::Nothing, labels: Arc::default(), rules });
+            ledger.audit.denied.push(Denied {
+                object,
+                controller: Controller::Nothing,
+                labels: Arc::default(),
+                rules,
+                closed_pools: Vec::new(),
+            });
         }
     }
 }
@@ -258,6 +266,10 @@ impl Ledger {
             }
         }
         let Self { mut audit, reach, .. } = self;
+        if snapshot.only_namespace.is_some() {
+            // The others may be in use elsewhere.
+            audit.exemptions.retain(|exemption| !exemption.hides.is_empty());
+        }
         audit.node_count = snapshot.nodes.len();
         for ((namespace, position), reach) in reach {
             let pool = &mut audit.pools[position];

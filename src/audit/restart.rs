@@ -39,15 +39,17 @@ impl<'a> Plan<'a> {
         [before, after]: [WholePod<'a>; 2],
         pool: Option<Arc<Pool>>,
         comeback: Comeback,
+        is_held_back: bool,
     ) {
         let batch = match self.restarts.last() {
             Some(last) if last.workload == workload && comeback != Comeback::ToItsNode => last.batch,
             Some(last) => last.batch + 1,
             None => 0,
         };
+        let is_owed_a_node = after.node.is_some() || is_held_back;
         self.before.push(before);
         self.after.push(after);
-        self.restarts.push(PodRestart { workload, batch, pool, comeback });
+        self.restarts.push(PodRestart { workload, batch, pool, comeback, is_owed_a_node });
     }
 }
 
@@ -57,6 +59,8 @@ pub(super) struct PodRestart {
     /// The pool that the policy confines it to.
     pub pool: Option<Arc<Pool>>,
     pub comeback: Comeback,
+    /// It has one today, or waits for one with placement that the policy gave it.
+    is_owed_a_node: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,7 +99,9 @@ pub(super) struct Shortage {
     /// Whether it is worse with the policy than without.
     pub is_policys: bool,
     pub pool: Option<Arc<Pool>>,
-    pub running: usize,
+    /// Its pods that are owed a node, and whether any has one today.
+    pub pods: usize,
+    pub is_running: bool,
     pub placed_at_best: usize,
     /// What kept one of its pods off the nodes.
     pub obstacles: String,
@@ -121,7 +127,8 @@ pub(super) struct Forecast {
 /// How one batch fared over all runs.
 #[derive(Clone, Default)]
 struct Results {
-    running: usize,
+    owed: usize,
+    is_running: bool,
     short_in: Runs,
     placed_at_best: usize,
     /// From the first run that left it short: a pod without a node, and why.
@@ -181,7 +188,8 @@ impl Forecaster<'_, '_> {
                     cause: ShortageKind::NoNode,
                     is_policys: true,
                     pool: restart.pool.clone(),
-                    running: 0,
+                    pods: 0,
+                    is_running: false,
                     placed_at_best: 0,
                     obstacles: self.obstacles(&with_policy, &empty, pod),
                     new_node: self.survey.growth.node_for(&after[pod]),
@@ -196,7 +204,9 @@ impl Forecaster<'_, '_> {
         let restarts = &self.plan.restarts;
         let mut records = vec![Results::default(); restarts.last().map_or(0, |last| last.batch + 1)];
         for &pod in pods {
-            records[restarts[pod].batch].running += usize::from(scheduler.waiting[pod].node.is_some());
+            let record = &mut records[restarts[pod].batch];
+            record.owed += usize::from(restarts[pod].is_owed_a_node);
+            record.is_running |= scheduler.waiting[pod].node.is_some();
         }
         let (start, mut all_runs, mut first) = (scheduler.occupancy(), 0, None);
         for (number, run) in packing::runs(scheduler, &start, pods).enumerate() {
@@ -205,7 +215,7 @@ impl Forecaster<'_, '_> {
                 let record = &mut records[restarts[own[0]].batch];
                 let placed = own.iter().filter(|pod| run.nodes[**pod].is_some()).count();
                 record.placed_at_best = record.placed_at_best.max(placed);
-                if placed < record.running {
+                if placed < record.owed {
                     record.short_in |= 1 << number;
                     if record.example.is_none() {
                         record.example = self.example(scheduler, &run, own);
@@ -219,7 +229,7 @@ impl Forecaster<'_, '_> {
 
     fn example<'s>(&self, scheduler: &Scheduler<'s>, run: &Run<'s>, pods: &[PodId]) -> Option<(PodId, String)> {
         let left =
-            pods.iter().copied().filter(|pod| run.nodes[*pod].is_none() && scheduler.waiting[*pod].node.is_some());
+            pods.iter().copied().filter(|pod| run.nodes[*pod].is_none() && self.plan.restarts[*pod].is_owed_a_node);
         let pod = left.min_by_key(|pod| has_large_enough_node(scheduler, *pod))?;
         Some((pod, self.obstacles(scheduler, &run.occupancy, pod)))
     }
@@ -273,7 +283,8 @@ impl Forecaster<'_, '_> {
                 cause,
                 is_policys,
                 pool: self.plan.restarts[pod].pool.clone(),
-                running: record.running,
+                pods: record.owed,
+                is_running: record.is_running,
                 placed_at_best: record.placed_at_best,
                 obstacles,
                 new_node: self.survey.growth.node_for(&after.waiting[pod]),

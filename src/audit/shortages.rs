@@ -38,21 +38,24 @@ fn place(shortage: &Shortage) -> String {
 
 /// `None` where a node will simply be made for it.
 fn observe(shortage: &Shortage) -> Option<Observation> {
-    let Shortage { running, placed_at_best, obstacles, .. } = shortage;
-    let (place, pods) = (place(shortage), counted(*running, "pod"));
+    let Shortage { placed_at_best, obstacles, .. } = shortage;
+    let (place, pods) = (place(shortage), counted(shortage.pods, "pod"));
     let (rule, mut problem, mut fix) = match (shortage.cause, &shortage.new_node) {
         (ShortageKind::NoNode, NewNode::From(_)) | (ShortageKind::Tight, NewNode::From(_) | NewNode::Perhaps(_)) => {
             return None;
         }
-        (ShortageKind::NoNode, _) if *running == 0 => {
+        (ShortageKind::NoNode, _) if shortage.pods == 0 => {
             (Rule::NoEligibleNode, format!("Its next pod would fit no node {place} ({obstacles})."), MAKE_NODE)
+        }
+        (ShortageKind::NoNode, _) if !shortage.is_running => {
+            (Rule::NoEligibleNode, format!("Its pods wait, since they fit no node {place} ({obstacles})."), MAKE_NODE)
         }
         (ShortageKind::NoNode, _) => {
             (Rule::NoEligibleNode, format!("It runs today, and would fit no node {place} ({obstacles})."), MAKE_NODE)
         }
         (ShortageKind::NoRoom, _) => {
             let problem =
-                format!("It runs {pods} today, and {place} only {placed_at_best} would find a node ({obstacles}).");
+                format!("It has {pods} today, and {place} only {placed_at_best} would find a node ({obstacles}).");
             (Rule::PoolCapacity, problem, MAKE_ROOM)
         }
         (ShortageKind::Tight, _) => {
@@ -83,7 +86,12 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
 
 fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &mut Ledger) -> Option<Finding> {
     seen.is_certain &= !judged.is_dormant;
-    let (submission, observations) = (&judged.next.as_ref()?.submission, [seen]);
+    let next = judged.next.as_ref()?;
+    if let (Rule::NoEligibleNode, Some(pool)) = (seen.rule, next.outcome.outranked().next()) {
+        seen.fix +=
+            &format!(" The pool {} selects it too, and would take it with a higher priority.", quoted(&pool.name));
+    }
+    let (submission, observations) = (&next.submission, [seen]);
     let request = if survey.policy.ignores(&submission.namespace) {
         // The policy does not judge it, and can still take its room. That is a fault of the pools, like a node's.
         Request::new(Question::WithoutRules, Subject::Taints(&[]), Namespace::None, Origin::Stored)
@@ -103,11 +111,11 @@ fn add(judged: &mut Judged, finding: Option<Finding>, shortage: &Shortage, ledge
     judged.add(finding);
 }
 
-fn at_risk(name: &ObjectName, Shortage { cause, obstacles, running, placed_at_best, .. }: &Shortage) -> AtRisk {
+fn at_risk(name: &ObjectName, Shortage { cause, obstacles, pods, placed_at_best, .. }: &Shortage) -> AtRisk {
     let reason = match cause {
         ShortageKind::NoNode => format!("It would fit no node again ({obstacles})."),
         ShortageKind::NoRoom => {
-            format!("Only {placed_at_best} of its {} would find a node again ({obstacles}).", counted(*running, "pod"))
+            format!("Only {placed_at_best} of its {} would find a node again ({obstacles}).", counted(*pods, "pod"))
         }
         ShortageKind::Tight | ShortageKind::Overflow => {
             format!("In some orders of scheduling it finds no room ({obstacles}).")

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::restart::{Comeback, Plan, WorkloadId};
-use super::{Denied, Injected, Ledger};
+use super::{AtRisk, Denied, Injected, Ledger};
 use crate::engine::{self, Finding, Modes, Outcome, Question, Rule};
 use crate::findings::ObjectName;
 use crate::model::{Controller, Labels, PodSpec};
@@ -14,6 +14,7 @@ use crate::scheduler::nodes::is_virtual;
 use crate::snapshot::{
     Blindness, ClaimFollower, Group, Key, Kind, NextPod, Shape, StoredPod, Submission, Successors, Survey,
 };
+use crate::text::printable;
 
 /// What is kept of a workload until the restart has been forecast.
 pub(super) struct Judged {
@@ -105,6 +106,10 @@ impl<'s, 'a> Workloads<'s, 'a> {
             ledger.note_pools(self.survey, &name, tally.applied, tally.next.as_deref());
         }
         ledger.audit.report.objects += usize::from(!is_ignored);
+        if let Some(failure) = group.workload.and_then(|workload| workload.failure.as_ref()) {
+            let reason = format!("Its pods cannot be made just now: {}", printable(failure));
+            ledger.audit.at_risk.push(AtRisk { object: name.clone(), certain: true, reason });
+        }
         let is_dormant = group.pods.is_empty() && name.kind != "CronJob" && self.survey.snapshot.has_read(Kind::Pods);
         self.judged.push(Judged { name, findings, next: tally.next, is_dormant });
     }
@@ -150,11 +155,12 @@ impl<'s, 'a> Workloads<'s, 'a> {
         }
         let followed = self.claims.for_new_pod(&key.0, &pod.claims);
         let blindness = followed.blindness(self.survey.snapshot, &next.map_or(&pod.shape, |next| &next.shape).demands);
+        let was_injected = pod.annotations.pools.is_some();
+        let is_held_back = was_injected && pod.node.is_empty() && !is_unchanged && !pod.is_daemon();
         let (shapes, pool, comeback) = match next {
             Some(next) if !pod.is_daemon() => {
-                // What an earlier policy gave the pod is part of how it runs today.
-                let was_injected = pod.annotations.pools.is_some();
-                let spec = if was_injected { &pod.shape.spec } else { &next.without_policy };
+                // What an earlier policy gave the pod is part of how it runs today, if it does.
+                let spec = if was_injected && !is_held_back { &pod.shape.spec } else { &next.without_policy };
                 // Labels that came after its creation will come again, and other pods' affinities may select them.
                 let labels = if next.shape.labels.iter().all(|(key, value)| pod.shape.labels.get(key) == Some(value)) {
                     &pod.shape.labels
@@ -176,6 +182,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
             shapes.map(|shape| shape.to_whole(&key.0, followed.attachments.clone(), node)),
             pool,
             comeback,
+            is_held_back,
         );
         self.blindness.push(blindness);
     }
@@ -193,7 +200,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
         self.blindness.push(Blindness { unread: None, left_out: followed.left_out(&next.shape.demands) });
         let pods =
             [&before, &next.shape].map(|shape| shape.to_whole(group.namespace, followed.attachments.clone(), None));
-        self.plan.add(self.judged.len(), pods, next.required_pool(), Comeback::Idle);
+        self.plan.add(self.judged.len(), pods, next.required_pool(), Comeback::Idle, false);
     }
 }
 
@@ -215,10 +222,12 @@ impl Tally {
             }
         }
         let denials = next.outcome.findings.iter().filter(|finding| finding.severity == Severity::Deny);
-        let rules: BTreeSet<_> = denials.map(|finding| finding.rule).collect();
+        let rules: BTreeSet<_> = denials.clone().map(|finding| finding.rule).collect();
+        let closed = denials.filter(|finding| finding.rule == Rule::PoolAccess).flat_map(|finding| &finding.pools);
+        let closed_pools = closed.cloned().collect();
         if !rules.is_empty() {
             let (controller, labels) = (next.submission.controller(), next.shape.labels.clone());
-            ledger.audit.denied.push(Denied { object: name.clone(), controller, labels, rules });
+            ledger.audit.denied.push(Denied { object: name.clone(), controller, labels, rules, closed_pools });
         }
         self.next = Some(next);
     }

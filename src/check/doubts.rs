@@ -46,7 +46,7 @@ impl Doubts {
         let mut notes = Vec::new();
         if !self.unlabelled_namespaces.is_empty() {
             let names = listed(self.unlabelled_namespaces.iter().map(|name| quoted(name)));
-            notes.push(format!("could not judge the policy's namespaceSelector for {names}: the labels are not known. Add the Namespace objects to the input"));
+            notes.push(format!("could not judge the policy's namespaceSelector for {names}: the labels are not known. Give the Namespace objects with --from"));
         }
         if !self.missing_claims.is_empty() {
             let claims = listed(&self.missing_claims);

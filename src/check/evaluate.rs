@@ -18,7 +18,7 @@ impl Reading<'_> {
         let (pod, namespace) = (&found.pod, self.namespace_of(found));
         let subject = subject_of(found, question);
         let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
-        let observations: Vec<_> = found.flaws.iter().map(observation).collect();
+        let observations = observations_of(found);
         let request = Request::new(question, subject, namespace, origin);
         let outcome =
             self.evaluate(&Request { location: found.site.path.clone(), observations: &observations, ..request });
@@ -72,7 +72,12 @@ pub(super) fn subject_of<'s>(found: &'s PodSubject<'_>, question: Question) -> S
     }
 }
 
-pub(super) fn observation(flaw: &Flaw) -> Observation {
+/// The flaws come first, in their order.
+pub(super) fn observations_of(found: &PodSubject<'_>) -> Vec<Observation> {
+    found.flaws.iter().map(observation).chain(found.has_stray_pool_label.then(Observation::stray_pool_label)).collect()
+}
+
+fn observation(flaw: &Flaw) -> Observation {
     let rule = match flaw.topic {
         Topic::Toleration => Rule::InvalidToleration,
         Topic::Placement => Rule::InvalidPlacement,

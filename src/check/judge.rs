@@ -18,12 +18,12 @@ use crate::yaml::{self, Edit, Element, Span};
 pub fn check(policy: &Policy, inputs: Inputs, fixes: bool) -> Report {
     let task = Judge { fixes };
     let mut scanner = Scanner::new(policy, &inputs.options, inputs.layout);
-    let mut files = scanner.run(&task, &inputs.files);
+    let mut files = scanner.run(&task, &inputs.files, &inputs.cluster_files);
     let fixed = if fixes { fix::fix_all(&scanner, &task, &mut files) } else { Vec::new() };
     let mut report = scanner.summarise(&files, inputs.errors);
     report.notes.splice(..0, fixed);
     if policy.taints.is_empty() && files.iter().any(|file| file.content.output.has_keys) {
-        report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. Give --policy FILE with pools or knownTaints".to_owned());
+        report.notes.push("the policy declares no taints, so keys were compared only with well-known ones. check reads no installed policy: give --policy FILE with pools or knownTaints".to_owned());
     }
     report.findings = files.into_iter().flat_map(|file| file.content.output.records).collect();
     report
@@ -134,7 +134,7 @@ fn judge_pod(reading: &Reading<'_>, subject: &PodSubject<'_>) -> Vec<Placed> {
     let Outcome { findings, gaps, .. } = reading.ask_about_pod(Question::Predict, subject);
     let (site, namespace) = (&subject.site, reading.namespace_of(subject).name());
     let locate = |mut finding: Finding| {
-        let Some(flaw) = finding.observation.map(|index| &subject.flaws[index]) else {
+        let Some(flaw) = finding.observation.and_then(|index| subject.flaws.get(index)) else {
             return place(finding, site, namespace);
         };
         finding.path = site.path_from_object(&flaw.path);

@@ -28,6 +28,8 @@ use crate::yaml::SourceError;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub paths: Vec<PathBuf>,
+    /// Saved output that tells of the cluster, and is not judged or printed.
+    pub cluster_paths: Vec<PathBuf>,
     /// For objects that state none.
     pub namespace: Option<String>,
     /// Treats named files like those in a folder, and accepts input with no object.
@@ -65,15 +67,18 @@ impl Options {
 pub struct Inputs {
     options: Options,
     files: Vec<Input>,
+    cluster_files: Vec<Input>,
     layout: Layout,
     errors: Vec<SourceError>,
 }
 
 impl Inputs {
     pub fn find(options: Options) -> Self {
-        let (files, errors) = manifest::collect(&options.paths);
+        let (files, mut errors) = manifest::collect(&options.paths);
+        let (cluster_files, mut more_errors) = manifest::collect(&options.cluster_paths);
+        errors.append(&mut more_errors);
         // Something outside the repository can override its namespaces, and only the user can tell us so.
         let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
-        Self { options, files, layout, errors }
+        Self { options, files, cluster_files, layout, errors }
     }
 }

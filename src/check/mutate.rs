@@ -43,7 +43,7 @@ impl Mutated {
 /// Every file that holds a manifest, with injection applied to its pods and pod templates.
 pub fn mutate(policy: &Policy, inputs: Inputs, joins_files: bool) -> (Vec<Mutated>, Report) {
     let mut scanner = Scanner::new(policy, &inputs.options, inputs.layout);
-    let files = scanner.run(&Inject, &inputs.files);
+    let files = scanner.run(&Inject, &inputs.files, &inputs.cluster_files);
     let mut report = scanner.summarise(&files, inputs.errors);
     let is_joined = joins_files && report.files.len() > 1;
     let mutated = files.into_iter().filter_map(|file| finish(file, is_joined, &mut report)).collect();
@@ -58,7 +58,7 @@ fn finish(file: Scanned<'_, Changes>, is_joined: bool, report: &mut Report) -> O
     }
     if let Some(namespace) = doubts.unlabelled_namespaces.first().map(|name| quoted(name)) {
         refuse(format!(
-            "what to inject depends on the labels of the namespace {namespace}: add its Namespace object to the input"
+            "what to inject depends on the labels of the namespace {namespace}: give its Namespace object with --from"
         ));
     }
     if let Some(claim) = doubts.missing_claims.first() {

@@ -10,12 +10,12 @@ use rayon::prelude::*;
 use super::Options;
 use super::doubts::Doubts;
 use super::inventory::{ClusterObjects, Inventory};
-use super::task::{Content, Reading, Task};
+use super::task::{Content, Reading, Task, Written};
 use crate::findings::Report;
 use crate::manifest::{self, Input, Layout, Piece, is_commented_json, is_kustomization, is_template};
 use crate::policy::Policy;
 use crate::text::{counted, listed};
-use crate::yaml::{Source, SourceError};
+use crate::yaml::{Element, Source, SourceError};
 
 const RENDER_HINT: &str = "Render first, as in: helm template CHART | taintgate check -";
 
@@ -24,6 +24,25 @@ pub(super) struct Scanner<'a> {
     pub options: &'a Options,
     pub layout: Layout,
     pub inventory: Inventory,
+    /// Those of the files that only tell of the cluster.
+    cluster_errors: Vec<SourceError>,
+}
+
+/// Reads a file for nothing but its cluster objects, which every scan gathers.
+struct OnlyGather;
+
+impl Task for OnlyGather {
+    type Output = ();
+
+    const READS_INGREDIENTS: bool = false;
+
+    fn document(&self, _: &Reading<'_>, _: &Element<'_>, _: Vec<Written<'_, '_>>, (): &mut ()) {}
+
+    fn append((): &mut (), (): ()) {}
+
+    fn keeps_source(&self, (): &()) -> bool {
+        false
+    }
 }
 
 /// What came of one file.
@@ -43,10 +62,15 @@ enum Stop {
 
 impl<'a> Scanner<'a> {
     pub fn new(policy: &'a Policy, options: &'a Options, layout: Layout) -> Self {
-        Self { policy, options, layout, inventory: Inventory::default() }
+        Self { policy, options, layout, inventory: Inventory::default(), cluster_errors: Vec::new() }
     }
 
-    pub fn run<T: Task>(&mut self, task: &T, inputs: &'a [Input]) -> Vec<Scanned<'a, T::Output>> {
+    pub fn run<T: Task>(
+        &mut self,
+        task: &T,
+        inputs: &'a [Input],
+        cluster_files: &'a [Input],
+    ) -> Vec<Scanned<'a, T::Output>> {
         let scan = |input: &'a Input| self.scan(task, input.read(), input);
         let mut files = match inputs {
             // Starting the thread pool costs more than one file does.
@@ -58,6 +82,14 @@ impl<'a> Scanner<'a> {
             self.scan_again(task, &mut files, |content| content.depends_on_layout);
         }
         let mut objects = ClusterObjects::default();
+        for input in cluster_files {
+            let mut content = self.scan(&OnlyGather, input.read(), input).content;
+            if content.objects == 0 && content.errors.is_empty() && !input.is_incidental {
+                content.errors.push(SourceError::new(&input.name(), "holds no Kubernetes object"));
+            }
+            self.cluster_errors.append(&mut content.errors);
+            objects.append(content.cluster_objects);
+        }
         files.iter_mut().for_each(|file| objects.append(std::mem::take(&mut file.content.cluster_objects)));
         self.inventory = objects.into();
         self.scan_again(task, &mut files, |content| content.missing.iter().any(|missing| self.inventory.has(missing)));
@@ -136,7 +168,7 @@ impl<'a> Scanner<'a> {
     /// All of the report but its findings. `errors` are those met in finding the files.
     pub fn summarise<T>(&self, files: &[Scanned<'_, T>], errors: Vec<SourceError>) -> Report {
         let mut report = Report { errors, ..Report::default() };
-        report.errors.extend(self.layout.too_deep.clone());
+        report.errors.extend(self.layout.too_deep.iter().chain(&self.cluster_errors).cloned());
         for error in self.layout.unreadable() {
             // It may have nothing to do with the inputs, so it does not fail the run.
             report

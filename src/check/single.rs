@@ -1,7 +1,7 @@
 //! Objects that are judged one at a time, apart from any repository, as the cases of `policy test` are.
 
 use super::Options;
-use super::evaluate::{observation, subject_of};
+use super::evaluate::{observations_of, subject_of};
 use super::inventory::{ClusterObject, ClusterObjects, Inventory};
 use crate::engine::{self, KnownObjects, Observation, Origin, Outcome, Question, Request, Subject};
 use crate::field_path::FieldPath;
@@ -42,9 +42,8 @@ pub(crate) fn judge_object(
     }
     for found in &subjects.pods {
         let origin = if found.is_controller_guessed { Origin::Guessed } else { stated };
-        let flaws: Vec<_> = found.flaws.iter().map(observation).collect();
         let subject = subject_of(found, Question::Predict);
-        outcomes.push(ask(subject, options.namespace_of(found), origin, &found.site.path, &flaws));
+        outcomes.push(ask(subject, options.namespace_of(found), origin, &found.site.path, &observations_of(found)));
     }
     for (site, taints) in &subjects.taints {
         outcomes.push(ask(Subject::Taints(taints), Namespace::None, stated, &site.path, &[]));

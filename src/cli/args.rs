@@ -98,6 +98,9 @@ pub(super) struct Manifests {
     /// The namespace of objects that state none. Without it, kustomizations set namespaces too [default: default]
     #[arg(long, short, value_parser = dns_label)]
     namespace: Option<String>,
+    /// Saved kubectl output with the cluster's Namespaces, Nodes and the like. It is not judged or printed. Repeatable
+    #[arg(long, value_name = "PATH")]
+    from: Vec<std::path::PathBuf>,
     /// Skip named files that are no manifest, as in a folder, even if none is left. For pre-commit hooks
     #[arg(long)]
     skip_non_manifests: bool,
@@ -112,6 +115,7 @@ impl Manifests {
     pub fn find_with_policy(&self, policy_file: Option<&Path>) -> anyhow::Result<(&'static Policy, Inputs)> {
         let options = Options {
             paths: self.paths.clone(),
+            cluster_paths: self.from.clone(),
             namespace: self.namespace.clone(),
             skips_non_manifests: self.skip_non_manifests,
         };

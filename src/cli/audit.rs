@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use anyhow::Context;
+
 use super::cluster_source::{self, ClusterSource};
 use super::triage::Limited;
 use super::{Exit, output};
@@ -34,9 +36,10 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    if let Some(namespace) = args.cluster.namespace.as_deref()
-        && let Some(session) = args.cluster.session_without_nodes()?
-    {
+    if let Some(session) = args.cluster.session_without_nodes()? {
+        let namespace = args.cluster.namespace.as_deref();
+        let namespace =
+            namespace.context("you may not list nodes. To audit one namespace without them, give it with -n")?;
         let format = match args.format {
             Format::Text => cluster_source::Format::Text,
             Format::Json => cluster_source::Format::Json,

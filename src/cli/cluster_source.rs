@@ -94,7 +94,15 @@ impl ClusterSource {
         if self.from.is_empty() {
             let session = self.session()?;
             why = match session.wait(session.reader.installed_policy())? {
-                Installed::Found(config_map) => return installed(*config_map),
+                Installed::Found(config_map, trouble) => {
+                    if let Some(trouble) = trouble {
+                        output::tell(
+                            "warning",
+                            format!("taintgate is installed, but {trouble}. What follows assumes that it works"),
+                        );
+                    }
+                    return installed(*config_map);
+                }
                 Installed::Absent => ("note", "taintgate is not installed in this cluster".to_owned()),
                 Installed::Unreadable(why) => ("warning", format!("the installed policy cannot be read: {why}")),
             };

@@ -32,9 +32,10 @@ pub(super) struct Args {
 
 fn object(text: &str) -> Result<(WorkloadKind, String), &'static str> {
     let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-    let kind = WorkloadKind::named(kind).filter(|_| !name.is_empty());
-    kind.map(|kind| (kind, name.to_owned()))
-        .ok_or("use NAME, or KIND/NAME with pod, deploy, sts, ds, rs, rc, job or cronjob. Give a namespace with -n")
+    match WorkloadKind::named(kind) {
+        Some(kind) if !name.is_empty() => Ok((kind, name.to_owned())),
+        _ => Err("use NAME, or KIND/NAME with pod, deploy, sts, ds, rs, rc, job or cronjob. Give a namespace with -n"),
+    }
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {

@@ -42,7 +42,7 @@ Examples:
 Exit codes: 0 clean, 1 findings, 2 the job could not be done."
 )]
 struct Cli {
-    /// The policy file or folder [default: the one installed in the cluster, or with no cluster one that has no pools]
+    /// The policy file or folder [default: for audit, explain, simulate and pools the installed one, else one with no pools]
     #[arg(long, short, global = true, env = "TAINTGATE_POLICY", value_name = "PATH")]
     policy: Option<PathBuf>,
     #[command(subcommand)]

@@ -23,6 +23,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
+    anyhow::ensure!(policy_file.is_some(), "with no policy there is nothing to inject: give --policy");
     let (policy, inputs) = args.manifests.find_with_policy(policy_file)?;
     let (files, report) = crate::check::mutate(policy, inputs, !args.diff);
     output::tell_asides(&report);

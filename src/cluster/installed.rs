@@ -13,7 +13,8 @@ const WEBHOOK_SUFFIX: &str = ".taintgate.dev";
 const DEFAULT_NAME: &str = "taintgate";
 
 pub enum Installed {
-    Found(Box<ConfigMap>),
+    /// With why pods do not meet that policy just now, if they do not.
+    Found(Box<ConfigMap>, Option<&'static str>),
     /// No webhook is registered, and the default place is empty.
     Absent,
     /// Why it is not known.
@@ -33,6 +34,7 @@ impl Reader {
             Err(Error::Forbidden { action, .. }) => obstacle = Some(format!("you may not {action}")),
             other => other?,
         }
+        let is_switched_off = obstacle.is_none() && configurations.iter().flat_map(webhooks).next().is_none();
         let places = match configurations.as_slice() {
             [] => vec![(DEFAULT_NAME, DEFAULT_NAME)],
             [only] => {
@@ -45,7 +47,12 @@ impl Reader {
             let maps = Collection { api_version: "v1".to_owned(), resource: "configmaps", namespace: Some(namespace) };
             match self.get(&maps, name).await {
                 Ok(Some(text)) => {
-                    let found = serde_json::from_str(&text).map(Installed::Found);
+                    let trouble = if is_switched_off {
+                        Some("its webhooks are not registered")
+                    } else {
+                        self.has_no_replica(namespace, name).await.then_some("none of its replicas is available")
+                    };
+                    let found = serde_json::from_str(&text).map(|config_map| Installed::Found(config_map, trouble));
                     return Ok(found.unwrap_or_else(|error| Installed::Unreadable(error.to_string())));
                 }
                 Ok(None) => {}
@@ -56,6 +63,13 @@ impl Reader {
             }
         }
         Ok(obstacle.map_or(Installed::Absent, Installed::Unreadable))
+    }
+
+    /// False too if the Deployment cannot be read, since it may run some other way.
+    async fn has_no_replica(&self, namespace: &str, name: &str) -> bool {
+        let all = Collection { api_version: "apps/v1".to_owned(), resource: "deployments", namespace: Some(namespace) };
+        let Ok(Some(text)) = self.get(&all, name).await else { return false };
+        serde_json::from_str::<Value>(&text).is_ok_and(|own| own["status"]["availableReplicas"].is_null())
     }
 }
 

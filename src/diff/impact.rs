@@ -8,7 +8,7 @@ use super::{Diff, joined};
 use crate::audit::{Audit, audit};
 use crate::engine::Rule;
 use crate::findings::{ObjectName, Record};
-use crate::policy::{Policy, Severity};
+use crate::policy::{Mode, Policy, Severity};
 use crate::snapshot::{Error, Snapshot};
 
 #[derive(Debug, Default, Serialize)]
@@ -38,19 +38,19 @@ pub enum Effect {
 }
 
 impl Diff {
-    /// Fills in [`Self::impact`]. As in any audit, every mode counts as `enforce`.
+    /// Fills in [`Self::impact`]. A mode that the change leaves alone counts as `enforce`, as in any audit.
     pub fn measure_on(&mut self, snapshot: &Snapshot, old: &Policy, new: &Policy) -> Result<(), Error> {
         let (before, after) = (audit(old, snapshot)?, audit(new, snapshot)?);
+        let (old, new) = (Side::new(old, &before), Side::new(new, &after));
         let mut workloads = Vec::new();
         let mut add = |effect, object: &ObjectName, detail| {
             workloads.push(WorkloadChange { effect, object: object.clone(), detail })
         };
 
-        let (denied_before, denied_after) = (denials(&before), denials(&after));
+        let (denied_before, denied_after) = (old.denials(&new), new.denials(&old));
         for (key @ (object, rule, _), record) in &denied_after {
             if !denied_before.contains_key(key) {
-                let lacks_nodes = matches!(rule, Rule::NoEligibleNode | Rule::PoolCapacity);
-                let effect = if lacks_nodes { Effect::Stranded } else { Effect::Denied };
+                let effect = if is_stranding(*rule) { Effect::Stranded } else { Effect::Denied };
                 add(effect, object, format!("{}: {}", rule.id(), record.message));
             }
         }
@@ -60,7 +60,7 @@ impl Diff {
             add(Effect::Cleared, object, format!("{} no longer applies", rule.id()));
         }
 
-        let (sent_before, sent_after, nowhere) = (injections(&before), injections(&after), BTreeSet::new());
+        let (sent_before, sent_after, nowhere) = (old.injections(&new), new.injections(&old), BTreeSet::new());
         for object in sent_before.keys().chain(sent_after.keys()).collect::<BTreeSet<_>>() {
             let [from, to] = [&sent_before, &sent_after].map(|sent| sent.get(object).unwrap_or(&nowhere));
             let describe = |pools: &BTreeSet<&str>| if pools.is_empty() { "no pool".to_owned() } else { joined(pools) };
@@ -79,11 +79,54 @@ impl Diff {
     }
 }
 
-fn denials(audit: &Audit) -> BTreeMap<(&ObjectName, Rule, &str), &Record> {
-    let denials = audit.report.findings.iter().filter(|record| record.severity == Severity::Deny);
-    denials.map(|record| ((&record.object, record.rule, record.path.as_str()), record)).collect()
+fn is_stranding(rule: Rule) -> bool {
+    matches!(rule, Rule::NoEligibleNode | Rule::PoolCapacity)
 }
 
-fn injections(audit: &Audit) -> BTreeMap<&ObjectName, BTreeSet<&str>> {
-    audit.injections.iter().map(|own| (&own.object, own.pools.iter().map(String::as_str).collect())).collect()
+/// One policy and its audit.
+struct Side<'a> {
+    policy: &'a Policy,
+    audit: &'a Audit,
+    modes: BTreeMap<&'a str, Mode>,
+}
+
+impl<'a> Side<'a> {
+    fn new(policy: &'a Policy, audit: &'a Audit) -> Self {
+        let namespaces_in = |mode: Mode| {
+            audit.modes.get(mode.as_str()).into_iter().flatten().map(move |namespace| (namespace.as_str(), mode))
+        };
+        Self { policy, audit, modes: Mode::ALL.into_iter().flat_map(namespaces_in).collect() }
+    }
+
+    /// The strictest in which any of these pools treats the object.
+    fn mode(&self, object: &ObjectName, pools: &[&str]) -> Mode {
+        let own = self.modes.get(object.namespace.as_str()).copied().unwrap_or(self.policy.mode);
+        let of_pool = |name: &&str| self.policy.pool(name, None).map_or(own, |pool| self.policy.mode_of(&pool, own));
+        pools.iter().map(of_pool).max().unwrap_or(own)
+    }
+
+    /// Whether something that takes the mode `needed` is switched off here, and on under the other policy.
+    fn is_only_off_here(&self, other: &Self, needed: Mode, object: &ObjectName, pools: &[&str]) -> bool {
+        self.mode(object, pools) < needed && other.mode(object, pools) >= needed
+    }
+
+    fn denials(&self, other: &Self) -> BTreeMap<(&'a ObjectName, Rule, &'a str), &'a Record> {
+        let denials = self.audit.report.findings.iter().filter(|record| {
+            // Injection strands a pod, and `warn` injects.
+            let needed = if is_stranding(record.rule) { Mode::Warn } else { Mode::Enforce };
+            let pools: Vec<_> = record.pools.iter().map(|pool| pool.name.as_str()).collect();
+            record.severity == Severity::Deny && !self.is_only_off_here(other, needed, &record.object, &pools)
+        });
+        denials.map(|record| ((&record.object, record.rule, record.path.as_str()), record)).collect()
+    }
+
+    fn injections(&self, other: &Self) -> BTreeMap<&'a ObjectName, BTreeSet<&'a str>> {
+        let mut sent = BTreeMap::new();
+        for injected in &self.audit.injections {
+            let mut pools: BTreeSet<_> = injected.pools.iter().map(String::as_str).collect();
+            pools.retain(|pool| !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
+            sent.insert(&injected.object, pools);
+        }
+        sent
+    }
 }

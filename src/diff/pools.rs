@@ -75,11 +75,20 @@ impl Comparison<'_> {
         }
 
         // A pod that workloads selected all along moves when allow lets it in or shuts it out.
-        for (sets, detail) in [(gained, "now sent here"), (lost, "no longer sent here, unless allow has them")] {
-            let is_selected = |pods: &Pods| {
-                [old, new].iter().all(|pool| minus(slice::from_ref(&pods.matcher), &pool.workloads).is_empty())
-            };
-            self.add_for(&sets.into_iter().filter(is_selected).collect::<Vec<_>>(), Placement, name, detail);
+        let is_selected = |pods: &Pods| {
+            [old, new].iter().all(|pool| minus(slice::from_ref(&pods.matcher), &pool.workloads).is_empty())
+        };
+        let may_be_selected = |pods: &Pods| {
+            [old, new].iter().all(|pool| pool.workloads.iter().any(|sent| sent.may_overlap(&pods.matcher)))
+        };
+        for (sets, of_all, of_some) in [
+            (gained, "now sent here", "now sent here, as far as workloads selects them"),
+            (lost, "no longer sent here, unless allow has them", "no longer sent here, if workloads selected them"),
+        ] {
+            let (all, mut some): (Vec<_>, Vec<_>) = sets.into_iter().partition(is_selected);
+            some.retain(may_be_selected);
+            self.add_for(&all, Placement, name, of_all);
+            self.add_for(&some, Placement, name, of_some);
         }
     }
 

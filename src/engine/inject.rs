@@ -5,7 +5,7 @@ use super::injected::Record;
 use super::patch::Patcher;
 use super::selection::Selection;
 use super::{Added, PoolOutcome};
-use crate::model::{Requirement, Toleration};
+use crate::model::{Operator, Requirement, Toleration};
 use crate::policy::Pool;
 
 /// The selection's pools, as they stand before anything is added.
@@ -60,7 +60,11 @@ impl Injector<'_, '_> {
     /// Returns whether anything was added.
     fn add_affinity(&mut self, pool: &Pool) -> bool {
         if pool.is_required() {
-            return self.require(&pool.requirements);
+            // What the nodeSelector already says is not repeated, so such a pod needs no webhook in an outage.
+            let selector = &self.patcher.pod().spec.node_selector;
+            let is_selected = |wanted: &&Requirement| wanted.operator == Operator::In && wanted.matches(selector);
+            let wanted: Vec<_> = pool.requirements.iter().filter(|wanted| !is_selected(wanted)).collect();
+            return !wanted.is_empty() && self.require(&wanted);
         }
         let Some(wanted) = pool.preference() else { return false };
         if self.patcher.pod().spec.preferences().iter().any(|own| own.preference == wanted.preference) {
@@ -72,9 +76,9 @@ impl Injector<'_, '_> {
     }
 
     /// Terms are alternatives, so each one needs the requirements. An empty term matches nothing and must stay so.
-    fn require(&mut self, requirements: &[Requirement]) -> bool {
+    fn require(&mut self, requirements: &[&Requirement]) -> bool {
         let Some(terms) = self.patcher.pod().spec.required_terms() else {
-            self.patcher.create_term(requirements.to_vec());
+            self.patcher.create_term(requirements.iter().copied().cloned().collect());
             self.note(|record| requirements.iter().for_each(|wanted| record.add_requirement(wanted, None)));
             return true;
         };
@@ -83,7 +87,7 @@ impl Injector<'_, '_> {
         let terms_lacking = |wanted: &Requirement| -> Vec<usize> {
             live_terms.iter().filter(|(_, term)| !term.match_expressions.contains(wanted)).map(|(at, _)| *at).collect()
         };
-        let lacking: Vec<_> = requirements.iter().map(terms_lacking).collect();
+        let lacking: Vec<_> = requirements.iter().copied().map(terms_lacking).collect();
         for (wanted, terms) in requirements.iter().zip(&lacking).filter(|(_, terms)| !terms.is_empty()) {
             terms.iter().for_each(|term| self.patcher.insert_requirement(*term, None, wanted));
             self.note(|record| record.add_requirement(wanted, (terms.len() < live_count).then_some(terms)));

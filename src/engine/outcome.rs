@@ -32,6 +32,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The `required` pools that select and allow the pod, and lose it to one that is tried first.
+    pub fn outranked(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.iter().filter(|own| own.reason == Reason::Outranked).map(|own| &*own.pool)
+    }
+
     /// Whether the webhook refuses the subject.
     pub fn denies(&self) -> bool {
         self.findings.iter().any(Finding::denies)

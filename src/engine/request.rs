@@ -7,7 +7,7 @@ use super::Rule;
 use crate::field_path::FieldPath;
 use crate::model::{Claim, Controller, Node, Pod, Taint, Toleration};
 use crate::policy::spelling::Suggestion;
-use crate::policy::{Namespace, Pool, User};
+use crate::policy::{Namespace, POOL_LABEL, Pool, User};
 use crate::scheduler::karpenter::NodePool;
 
 #[derive(Clone)]
@@ -126,6 +126,13 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// For a workload that has the pool label on itself, and not on its pod template.
+    pub fn stray_pool_label() -> Self {
+        let problem = "has no effect on the workload itself: only a pod's label asks for a pool.";
+        let path = FieldPath::of(&["metadata", "labels", POOL_LABEL]);
+        Self::new(Rule::LabelIgnored, path, problem, "Move it to the labels of the pod template.")
+    }
+
     pub fn new(rule: Rule, path: FieldPath, problem: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             rule,

@@ -12,10 +12,9 @@ use super::rules::pool_access;
 use super::selection::{AuditedPools, Selection};
 use super::verdict::Verdict;
 use super::{Finding, Origin, Subject, park};
-use crate::model::Pod;
-use crate::policy::Severity;
+use crate::policy::{Mode, Severity};
 
-use crate::model::Toleration;
+use crate::model::{Pod, Toleration};
 use crate::policy::each::EACH;
 
 /// An old violation never blocks an update. On a template it warns that the next pods will be refused.
@@ -38,7 +37,10 @@ pub(super) fn keep_what_is_new(applicant: &Applicant<'_>, pod: &Pod, old: Subjec
         }
         if finding.severity == Severity::Deny {
             finding.severity = Severity::Warn;
-            finding.problem.push_str(" This update is let through, but the next pods will be refused.");
+            finding.problem.push_str(match finding.mode {
+                Mode::Enforce => " This update is let through, but the next pods will be refused.",
+                Mode::Warn | Mode::Audit => " In enforce mode its next pods would be refused.",
+            });
         }
         applicant.form == Form::Template
     });

@@ -195,6 +195,10 @@ impl Adviser<'_> {
                     Blocker::new(BlockerKind::Device, obstacle, Fixer::Nobody, "The claim can get no device there.")
                 }
             },
+            Obstacle::Resource { name, allocatable, .. } if allocatable == Quantity::ZERO => {
+                let fix = format!("These nodes have no {}.", printable(name));
+                Blocker::new(BlockerKind::Resources, obstacle, Fixer::Nobody, fix)
+            }
             Obstacle::Resource { name, free, .. } if name == PODS || free <= Quantity::ZERO => {
                 let fix = "Wait for room, or have an administrator add nodes.";
                 Blocker::new(BlockerKind::Resources, obstacle, Fixer::Administrator, fix)
@@ -239,6 +243,20 @@ impl Adviser<'_> {
         self.can_be_labelled.then(|| format!("Label the pod {POOL_LABEL}: {}, and recreate it.", printable(&pool.name)))
     }
 
+    /// For a node that has the labels of the pod's own pool, and that pool's taint with another value.
+    fn mistainted(&self, taint: &Taint, site: &Site<'_>) -> Option<String> {
+        let pool = &self.outcome.applied().find(|own| own.pool.is_required())?.pool;
+        let meant = &pool.hard_taints().find(|own| own.taint.key == taint.key && own.taint.value != taint.value)?.taint;
+        let has_its_labels = pool.requirements.iter().all(|wanted| wanted.matches(site.labels));
+        let is_another_pools = site
+            .pools
+            .iter()
+            .any(|other| other.id != pool.id && other.requirements.iter().all(|wanted| wanted.matches(site.labels)));
+        (has_its_labels && !is_another_pools).then(|| {
+            format!("The node has the labels of the pool {}, whose taint is {meant}: have an administrator correct the node.", quoted(&pool.name))
+        })
+    }
+
     fn taint(&self, taint: &Taint, site: &Site<'_>) -> Blocker {
         let blocker = |fixer, fix: String| Blocker::new(BlockerKind::Taint, taint, fixer, fix);
         let class = catalog::find(&taint.key).map(|known| known.class);
@@ -247,6 +265,9 @@ impl Adviser<'_> {
                 Fixer::Nobody,
                 "This is a virtual node, on which only its own scheduler can start a pod.".to_owned(),
             );
+        }
+        if let Some(fix) = self.mistainted(taint, site) {
+            return blocker(Fixer::Administrator, fix);
         }
         if let Some(pool) = self.closed_pool(site) {
             let contact =

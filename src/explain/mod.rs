@@ -17,7 +17,7 @@ use self::groups::Grouping;
 pub use self::groups::NodeGroup;
 use self::target::Prepared;
 pub use self::target::Target;
-use self::wording::{notes, recreate, smallest_fix};
+use self::wording::{notes, raise_priority, recreate, smallest_fix};
 use crate::engine::Missing;
 use crate::findings::{ObjectName, Record};
 use crate::model::Controller;
@@ -137,7 +137,10 @@ fn explain_one(survey: &Survey<'_>, target: &Target) -> Result<Explanation, Erro
         explanation.smallest_fix = if would_fit_anew && everywhere.is_empty() && !is_daemon {
             Some(recreate(&prepared))
         } else {
-            smallest_fix(&explanation.blocked)
+            let is_authors = explanation.blocked.first().is_some_and(|nearest| nearest.fixer() == Fixer::Author);
+            let by_priority =
+                if is_authors { None } else { raise_priority(survey.snapshot, &prepared, &explanation.blocked) };
+            by_priority.or_else(|| smallest_fix(&explanation.blocked))
         };
     }
     explanation.conclude(survey, &prepared, &everywhere);

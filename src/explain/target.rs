@@ -45,6 +45,8 @@ pub(super) struct Prepared<'a> {
     pub bound: Vec<WholePod<'a>>,
     pub bound_to: Option<String>,
     pub scheduler_message: Option<String>,
+    /// Why the workload's controller cannot make pods just now.
+    pub failure: Option<&'a str>,
     /// The running pod whose room it is given.
     pub replaces: Option<String>,
 }
@@ -156,6 +158,7 @@ impl Target {
                 Some((_, pod)) if self.manifest.is_none() && !is_daemon => pod.status.scheduler_message.clone(),
                 _ => None,
             },
+            failure: if self.manifest.is_none() { group.workload.and_then(|own| own.failure.as_deref()) } else { None },
             replaces: peer.filter(|(_, pod)| !pod.node.is_empty() && !is_daemon).map(|(key, _)| key.1.clone()),
             submission,
             outcome,
@@ -184,6 +187,7 @@ fn prepare_stored<'a>(survey: &Survey<'a>, key: &'a Key, pod: &'a StoredPod) -> 
         bound: bound_besides(survey, &[key]),
         bound_to: (!pod.node.is_empty()).then(|| pod.node.clone()),
         scheduler_message: pod.status.scheduler_message.clone(),
+        failure: None,
         replaces: None,
         submission,
         outcome,

@@ -3,7 +3,7 @@
 use super::target::{Existence, Prepared};
 use super::{ASKED, Blocker, BlockerKind, Explanation, Fixer, NodeGroup, blockers};
 use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND};
-use crate::policy::Mode;
+use crate::policy::{Mode, Pool};
 use crate::scheduler::WholePod;
 use crate::snapshot::{Kind, NewNode, Snapshot, Survey, Trouble};
 use crate::text::{counted, listed, printable, quoted};
@@ -14,6 +14,19 @@ pub(super) fn recreate(prepared: &Prepared<'_>) -> String {
     } else {
         "Delete the pod and have it created anew: as it would be made and injected today, it fits.".to_owned()
     }
+}
+
+/// Where only the order of pools keeps the pod off nodes that suit it.
+pub(super) fn raise_priority(snapshot: &Snapshot, prepared: &Prepared<'_>, blocked: &[NodeGroup]) -> Option<String> {
+    let is_placement = |own: &Blocker| matches!(own.kind, BlockerKind::Taint | BlockerKind::Affinity);
+    let nodes =
+        || blocked.iter().filter(|group| group.blockers.iter().all(is_placement)).flat_map(|group| &group.nodes);
+    let would_suit = |pool: &&Pool| nodes().any(|name| pool.has_labelled(&snapshot.nodes[name].node));
+    let name = quoted(&prepared.outcome.outranked().find(would_suit)?.name);
+    let fix = format!(
+        "The pool {name} selects it too, and has a node for it: have an administrator give that pool a higher priority."
+    );
+    prepared.written.required_terms().is_none().then_some(fix)
 }
 
 /// The fix for the nodes that the pod was meant for. If that is someone else's to make, the author's own way comes first.
@@ -51,8 +64,11 @@ impl Explanation {
                 if self.schedulable { fits } else { format!("would fit none of {total} again") }
             )
         } else if let Some(finding) = refusal {
-            self.smallest_fix = Some(finding.fix.clone());
+            self.smallest_fix = Some(format!("{}: {}", finding.path, finding.fix));
             format!("would be refused by the webhook: {}", finding.rule.id())
+        } else if let Some(failure) = prepared.failure {
+            self.can_be_placed = false;
+            format!("cannot have its pods made: {failure}")
         } else if let Some(parking) = &prepared.outcome.parking {
             let first =
                 if matches!(parking, Parking::Releasable) { "Delete" } else { "Settle the denial, then delete" };

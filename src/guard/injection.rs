@@ -6,6 +6,10 @@ use super::pod;
 use crate::model::{INJECTED_ANNOTATION, NodeAffinity, POOLS_ANNOTATION};
 
 const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity";
+/// Whether the pod already states `need`, in its selector or in every term.
+pub(super) const HAS_NEED: &str =
+    "(need.operator == 'In' && need.key in variables.selector && variables.selector[need.key] in need.values
+    || variables.terms.all(term, need in term))";
 
 /// Returns the expression for the patch.
 pub(super) fn define(variables: &mut Variables) -> String {
@@ -25,18 +29,14 @@ pub(super) fn define(variables: &mut Variables) -> String {
     && !variables.ordered.exists(k, earlier, k <= i && earlier.taints.exists(l, other,
       (k < i || l < j) && other[0] == taint[0] && (other[1] == '*' || other[1] == taint[1]) && other[2] == taint[2])), taint)"
     );
-    let needs = "variables.isDaemon || !('required' in pool.is) ? [] : pool.needs.filter(need, !variables.terms.all(term, need in term))";
+    let needs = format!("variables.isDaemon || !('required' in pool.is) ? [] : pool.needs.filter(need, !{HAS_NEED})");
     let is_preferred = format!(
         "!variables.isDaemon && 'preferred' in pool.is && !{}
     && !variables.ordered.exists(k, earlier, k < i && 'preferred' in earlier.is && earlier.needs == pool.needs)",
         is_preferred("pool")
     );
-    let gaps = cel::record([
-        ("pool", "pool".to_owned()),
-        ("taints", taints),
-        ("needs", needs.to_owned()),
-        ("prefers", is_preferred),
-    ]);
+    let gaps =
+        cel::record([("pool", "pool".to_owned()), ("taints", taints), ("needs", needs), ("prefers", is_preferred)]);
     variables.define("gaps", format!("variables.ordered.transformList(i, pool, {gaps})"));
     variables.define(
         "newTaints",

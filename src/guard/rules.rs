@@ -146,15 +146,14 @@ fn checks_of(rule: Rule, compiler: &mut Compiler<'_>) -> Vec<Check> {
         Rule::MissingClaim => Vec::new(),
         // The API server refuses these before any validating policy runs.
         Rule::InvalidToleration | Rule::InvalidPlacement => Vec::new(),
-        // These are about claims and NodePools, whose webhooks fail open.
-        Rule::WildcardDeviceToleration | Rule::NodepoolMismatch => Vec::new(),
+        // These are about claims, NodePools and templates, whose webhooks fail open.
+        Rule::WildcardDeviceToleration | Rule::NodepoolMismatch | Rule::DaemonsetMissesPool => Vec::new(),
         // Only `audit` reports these.
         Rule::NoEligibleNode
         | Rule::PoolCapacity
         | Rule::EmptyPool
         | Rule::NodeMissingTaint
-        | Rule::NodeMissingLabel
-        | Rule::DaemonsetMissesPool => Vec::new(),
+        | Rule::NodeMissingLabel => Vec::new(),
     }
 }
 
@@ -222,10 +221,11 @@ fn missing_placement(compiler: &Compiler<'_>) -> Vec<Check> {
     };
     let condition = format!(
         "variables.applied.exists(pool, !(pool.taints.all(taint, variables.tolerations.exists(t, {}))
-  && (variables.isDaemon || ('required' in pool.is ? variables.terms.all(term, pool.needs.all(need, need in term))
+  && (variables.isDaemon || ('required' in pool.is ? pool.needs.all(need, {})
     : !('preferred' in pool.is) || {})))
   && !({may_go_without}))",
         pod::covers("t", "taint", false),
+        injection::HAS_NEED,
         injection::is_preferred("pool"),
     );
     let reason = "belongs to a pool and lacks its tolerations or affinity";

@@ -70,7 +70,8 @@ pub(super) fn extract<'a>(
     families
 }
 
-/// The namespace label that says whose the most pools are, and those pools' values. Each has no user without its value.
+/// The namespace label that says whose the most pools are, and those pools' values. Each has at most one user without
+/// its value, which is then exempted. With more, it is a shared pool.
 fn owning_label<'a>(
     snapshot: &'a Snapshot,
     candidates: &BTreeMap<&'a str, usize>,
@@ -91,7 +92,9 @@ fn owning_label<'a>(
     };
     for (key, values) in &mut attested {
         let users = |value: &str| pools[candidates[value]].iter().flat_map(|pool| &pool.users);
-        values.retain(|value| users(value).all(|namespace| has_value(namespace, key, value)));
+        let strangers = |value: &str| users(value).filter(|namespace| !has_value(namespace, key, value)).count();
+        let is_family = values.iter().filter(|value| strangers(value) == 0).count() >= MIN_MEMBERS;
+        values.retain(|value| is_family && strangers(value) <= 1);
     }
     let best = attested.into_iter().max_by_key(|(key, values)| (values.len(), *key != NAMESPACE_NAME_LABEL))?;
     (best.1.len() >= MIN_MEMBERS).then_some(best)

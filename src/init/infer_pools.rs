@@ -140,6 +140,7 @@ pub(super) fn infer<'a>(
         let requirements = one_label(taints, members, is_exclusive)
             .map(|requirement| vec![requirement])
             .or_else(|| several_labels(members, outsiders().collect()))
+            .or_else(|| own_key(members, outsiders().collect()))
             .unwrap_or_default();
         let is_control_plane = taints
             .iter()
@@ -305,6 +306,13 @@ fn several_labels(members: &[Member<'_>], mut outsiders: Vec<&Node>) -> Option<V
     Some(chosen)
 }
 
+/// A label key that the members have, with several values, and that no other node has.
+fn own_key(members: &[Member<'_>], outsiders: Vec<&Node>) -> Option<Vec<Requirement>> {
+    let (key, _) =
+        shared_keys(members).find(|(key, _)| outsiders.iter().all(|node| !node.labels.contains_key(*key)))?;
+    Some(vec![Requirement { key: key.to_owned(), operator: Operator::Exists, values: Vec::new() }])
+}
+
 /// `gpu` for `workload=gpu` and for `nvidia.com/gpu=present`.
 pub(super) fn short_name(taint: &Taint) -> String {
     telling_word(&taint.key, &taint.value)
@@ -314,7 +322,7 @@ pub(super) fn telling_word(key: &str, value: &str) -> String {
     let is_telling = value.contains(char::is_alphabetic)
         && !["true", "yes", "present", "reserved"].contains(&value.to_lowercase().as_str());
     let word = if is_telling { value } else { key.rsplit('/').next().unwrap_or(key) };
-    word.to_lowercase()
+    if word == "CriticalAddonsOnly" { "system".to_owned() } else { word.to_lowercase() }
 }
 
 pub(super) fn unique_name(words: impl Iterator<Item = String>, taken: &mut BTreeSet<String>) -> String {

@@ -72,8 +72,15 @@ pub fn init(snapshot: &Snapshot) -> Result<Draft, Error> {
 #[derive(Default)]
 struct Allowances {
     agent_namespaces: BTreeSet<String>,
-    /// By the lines that say whom each covers, with the first object that needed it.
-    exemptions: BTreeMap<String, (ObjectName, BTreeSet<Rule>)>,
+    /// By the lines that say whom each covers, and whether it names pools.
+    exemptions: BTreeMap<(String, bool), DraftExemption>,
+}
+
+struct DraftExemption {
+    /// The first that needed it.
+    object: ObjectName,
+    rules: BTreeSet<Rule>,
+    pools: BTreeSet<String>,
 }
 
 impl Allowances {
@@ -85,14 +92,21 @@ impl Allowances {
                 has_grown |= self.agent_namespaces.insert(finding.object.namespace.clone());
             }
         }
-        for denied @ Denied { object, controller, rules, .. } in &audit.denied {
+        for denied @ Denied { object, controller, rules, closed_pools, .. } in &audit.denied {
             let is_excused = |rule: &&Rule| *controller == Controller::DaemonSet && is_for_agents(**rule);
+            // A wildcard or a broad toleration, which is exempted first, will also reach pools that are added later.
+            let exempted = writing::exempted(denied);
+            let earlier = self.exemptions.get(&(exempted.clone(), false)).into_iter().flat_map(|own| &own.rules);
+            let is_wide = |rule: &Rule| matches!(rule, Rule::WildcardToleration | Rule::BroadToleration);
+            let reaches_all = earlier.chain(rules).any(is_wide) || closed_pools.iter().any(|pool| pool.is_template());
             for rule in rules.iter().filter(|rule| !is_excused(rule)) {
-                let (_, rules) = self
-                    .exemptions
-                    .entry(writing::exempted(denied))
-                    .or_insert_with(|| (object.clone(), BTreeSet::new()));
-                has_grown |= rules.insert(*rule);
+                let names_pools = *rule == Rule::PoolAccess && !reaches_all;
+                let new = || DraftExemption { object: object.clone(), rules: BTreeSet::new(), pools: BTreeSet::new() };
+                let exemption = self.exemptions.entry((exempted.clone(), names_pools)).or_insert_with(new);
+                has_grown |= exemption.rules.insert(*rule);
+                if names_pools {
+                    closed_pools.iter().for_each(|pool| has_grown |= exemption.pools.insert(pool.name.clone()));
+                }
             }
         }
         has_grown
@@ -107,9 +121,7 @@ impl Allowances {
         if !self.exemptions.is_empty() {
             text += "\n# What runs today and would be denied. Fix each workload, then delete its entry.\nexemptions:\n";
             text.extend(
-                self.exemptions
-                    .iter()
-                    .map(|(exempted, (object, rules))| writing::exemption(&object.to_string(), exempted, rules)),
+                self.exemptions.iter().map(|((exempted, _), exemption)| writing::exemption(exempted, exemption)),
             );
         }
         text

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::DraftExemption;
 use super::families::InferredFamily;
 use super::infer_pools::{InferredPool, as_label};
 use crate::audit::Denied;
-use crate::engine::Rule;
 use crate::model::{Requirement, Taint};
 use crate::policy::each::EACH;
 use crate::policy::{POOL_LABEL, Placement, is_valid_kind};
@@ -103,7 +103,7 @@ fn add_family(family: &InferredFamily<'_>, lines: &mut Vec<String>) {
     let own_namespace = to_flow(&json!([{"namespaces": [EACH]}]));
     match family.namespace_label {
         Some(label) => {
-            lines.push("    # Each pool is reserved for the namespaces that have its value under this label. Only they use it today.".to_owned());
+            lines.push("    # Each pool is reserved for the namespaces that have its value under this label. Any other user is exempted below.".to_owned());
             lines.push(format!("    each: {}", to_flow(&json!({"namespaceLabel": label}))));
             add_marks(family.taints.iter(), &family.requirements, lines);
             if !family.is_settled {
@@ -166,10 +166,9 @@ pub(super) fn exempted(Denied { object, controller, labels, .. }: &Denied) -> St
     lines.join("\n    ")
 }
 
-pub(super) fn exemption(subject: &str, exempted: &str, rules: &BTreeSet<Rule>) -> String {
-    let reason = to_scalar(&format!("{subject} predates this policy"));
-    format!(
-        "  - reason: {reason}\n    {exempted}\n    rules: {}\n",
-        to_flow(&rules.iter().map(|rule| rule.id()).collect())
-    )
+pub(super) fn exemption(exempted: &str, DraftExemption { object, rules, pools }: &DraftExemption) -> String {
+    let reason = to_scalar(&format!("{object} predates this policy"));
+    let rules = to_flow(&rules.iter().map(|rule| rule.id()).collect());
+    let pools = if pools.is_empty() { String::new() } else { format!("    pools: {}\n", to_flow(&json!(pools))) };
+    format!("  - reason: {reason}\n    {exempted}\n    rules: {rules}\n{pools}")
 }

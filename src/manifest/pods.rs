@@ -40,6 +40,10 @@ impl<'a> Search<'_, 'a> {
             let scope = Scope { is_processed, ..scope };
             along(trail, pod_path, |at| self.read_pod(pod, at, scope, &mut subject))?;
         }
+        let has_label =
+            |holder: Option<&Element<'_>>| holder.and_then(|own| own.at(&["metadata", "labels", POOL_LABEL])).is_some();
+        let is_whole_workload = subject.form == PodForm::Template && trail.path().steps().is_empty();
+        subject.has_stray_pool_label = is_whole_workload && has_label(Some(object)) && !has_label(pod);
         self.found.pods.push(subject);
         Ok(())
     }
@@ -171,6 +175,7 @@ fn new_subject<'a>(site: Site<'a>, form: PodForm, scope: Scope<'_, 'a>) -> PodSu
         pod: Pod::default(),
         flaws: Vec::new(),
         placeholder: None,
+        has_stray_pool_label: false,
         is_in_patch: scope.patch_of.is_some(),
         build_folder: scope.patch_of.and_then(|build| build.folder.clone()),
     }

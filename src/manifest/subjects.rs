@@ -55,6 +55,8 @@ pub struct PodSubject<'a> {
     /// A field that is left out of `pod` because a tool has yet to fill it in.
     pub placeholder: Option<&'static str>,
     pub is_in_patch: bool,
+    /// Whether the pool label is on the workload and not on this template.
+    pub has_stray_pool_label: bool,
     /// For a patch, the folder in which `kustomize build` gives the whole pod.
     pub build_folder: Option<PathBuf>,
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Metadata, Pod, decode};
+use super::{Metadata, POOL_LABEL, Pod, decode};
 
 /// A built-in kind that is a pod or holds a pod template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -188,6 +188,12 @@ struct WorkloadSpec {
 }
 
 impl Workload {
+    /// Whether it has the pool label where that does nothing, and not on its pods.
+    pub fn has_stray_pool_label(&self) -> bool {
+        self.metadata.labels.contains_key(POOL_LABEL)
+            && self.template().is_some_and(|pod| !pod.metadata.labels.contains_key(POOL_LABEL))
+    }
+
     pub fn template(&self) -> Option<&Pod> {
         match &self.spec.job_template {
             Some(job) => job.template(),

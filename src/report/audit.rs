@@ -10,6 +10,7 @@ use crate::findings::Record;
 use crate::policy::Severity;
 use crate::text::{counted, listed, printable};
 
+const MAX_POOLS_IN_FULL: usize = 12;
 const INJECTED: &str = "Injected at the next restart";
 pub(super) const AT_RISK: &str = "At risk in a restart, with or without this policy";
 
@@ -29,12 +30,20 @@ pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Resu
     terminal.write_section(out, AT_RISK, ["WORKLOAD", "WHY"], at_risk_rows(audit))?;
     terminal.write_section(out, "Exemptions", ["REASON", "ENDS", "HIDES"], exemption_rows(audit))?;
 
-    let (used, idle): (Vec<_>, Vec<_>) = audit.pools.iter().partition(|pool| pool.is_used());
+    let (mut used, idle): (Vec<_>, Vec<_>) = audit.pools.iter().partition(|pool| pool.is_used());
+    let used_count = used.len();
+    if used_count > MAX_POOLS_IN_FULL {
+        used.retain(|pool| pool.pods_without_room > 0 || pool.room.iter().any(|room| room.before != room.after));
+    }
+    let unchanged = used_count - used.len();
     let header = ["POOL", "ACCESS", "NODES", "PODS", "REQUESTED TODAY AND AFTER"];
     terminal.write_section(out, "Pools", header, used.into_iter().map(pool_row))?;
     let mut totals = format!("Read {} and {}.", counted(audit.node_count, "node"), counted(audit.pod_count, "pod"));
-    if !idle.is_empty() {
-        totals += &format!(" Not shown: {} that no workload uses.", counted(idle.len(), "pool"));
+    let hidden = [(idle.len(), "that no workload uses"), (unchanged, "whose requests would not change")];
+    let hidden = hidden.into_iter().filter(|(count, _)| *count > 0);
+    let hidden: Vec<_> = hidden.map(|(count, why)| format!("{} {why}", counted(count, "pool"))).collect();
+    if !hidden.is_empty() {
+        totals += &format!(" Not shown: {}.", listed(hidden));
     }
     writeln!(out, "{totals}")
 }
@@ -42,14 +51,19 @@ pub fn write(out: &mut dyn Write, audit: &Audit, terminal: Terminal) -> io::Resu
 /// The findings but for the warnings that only repeat the list of injections, and a title for that list that counts those.
 pub(super) fn fold_missed_injections(audit: &Audit) -> (Vec<&Record>, String) {
     let injected: HashSet<_> = audit.injections.iter().map(|injected| &injected.object).collect();
-    let is_repeated = |record: &&Record| {
-        record.rule == Rule::MissingPlacement && record.severity == Severity::Warn && injected.contains(&record.object)
-    };
+    let is_repeated = |record: &&Record| is_missed_injection(record) && injected.contains(&record.object);
     let (repeated, shown): (Vec<_>, Vec<_>) = audit.report.findings.iter().partition(is_repeated);
     match repeated.len() {
         0 => (shown, INJECTED.to_owned()),
-        count => (shown, format!("{INJECTED} ({} of {})", counted(count, "warning"), Rule::MissingPlacement.id())),
+        count => {
+            let warnings = counted(count, "warning");
+            (shown, format!("{INJECTED} (* runs without it today: {warnings} of {})", Rule::MissingPlacement.id()))
+        }
     }
+}
+
+fn is_missed_injection(record: &Record) -> bool {
+    record.rule == Rule::MissingPlacement && record.severity == Severity::Warn
 }
 
 pub(super) fn verdict(audit: &Audit) -> String {
@@ -94,8 +108,11 @@ fn empty_pool_rows(records: &[&Record]) -> Vec<[String; 3]> {
 
 pub(super) fn injection_rows(audit: &Audit) -> Vec<[String; 2]> {
     let mut by_change = BTreeMap::<_, Vec<_>>::new();
+    let missed = audit.report.findings.iter().filter(|record| is_missed_injection(record));
+    let missed: HashSet<_> = missed.map(|record| &record.object).collect();
     for injected in &audit.injections {
-        by_change.entry(&injected.changes).or_default().push(injected.object.to_string());
+        let mark = if missed.contains(&injected.object) { " *" } else { "" };
+        by_change.entry(&injected.changes).or_default().push(format!("{}{mark}", injected.object));
     }
     by_change.into_iter().map(|(changes, objects)| [objects.join("\n"), changes.join("\n")]).collect()
 }

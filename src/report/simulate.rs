@@ -44,7 +44,8 @@ pub fn write(out: &mut dyn Write, simulation: &Simulation, terminal: Terminal) -
 pub fn write_drain(out: &mut dyn Write, drain: &Drain, terminal: Terminal) -> io::Result<()> {
     let Drain { nodes, evicted, stranded, blocked, budgets, slowed_by, .. } = drain;
     let end = match budgets.len() {
-        0 => "would finish".to_owned(),
+        0 if stranded.is_empty() => "would finish".to_owned(),
+        0 => "would leave pods with nowhere to run".to_owned(),
         count => format!("would be blocked by {}", counted(count, "budget")),
     };
     let verdict = format!(

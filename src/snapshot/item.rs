@@ -79,6 +79,7 @@ pub(super) struct WorkloadBody {
     pub whole: WholeSpec,
     pub volume_claim_templates: Vec<String>,
     pub revision: Option<(&'static str, String)>,
+    pub failure: Option<String>,
 }
 
 /// An object, with the wanted fields of each of its three parts.
@@ -136,10 +137,23 @@ struct WorkloadSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Revision {
-    /// In a StatefulSet's status.
+struct WorkloadStatus {
     update_revision: Option<String>,
-    /// Among a DaemonSet's annotations.
+    #[serde(deserialize_with = "decode::list")]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    reason: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DaemonSetAnnotations {
     #[serde(rename = "deprecated.daemonset.template.generation")]
     generation: Option<String>,
 }
@@ -281,7 +295,7 @@ fn decode_body(raw: Undecoded<'_>, group: &str, kind: &str, metadata: &Metadata)
 fn decode_workload(raw: Undecoded<'_>, kind: WorkloadKind) -> Result<Option<Body>, String> {
     let Some(template) = raw.decode::<Workload>()?.template().cloned() else { return Ok(None) };
     let Parts { metadata, mut spec, status, .. } =
-        raw.decode::<Parts<Annotated<Revision>, WorkloadSpec, Revision>>()?;
+        raw.decode::<Parts<Annotated<DaemonSetAnnotations>, WorkloadSpec, WorkloadStatus>>()?;
     if let Some(job) = spec.job_template {
         spec = job.spec;
     }
@@ -290,11 +304,14 @@ fn decode_workload(raw: Undecoded<'_>, kind: WorkloadKind) -> Result<Option<Body
         WorkloadKind::DaemonSet => metadata.annotations.generation.map(|number| ("pod-template-generation", number)),
         _ => None,
     };
+    // The controller removes this condition once it can make pods again.
+    let is_failure = |own: &Condition| own.r#type == "ReplicaFailure" && own.reason.as_deref() == Some("FailedCreate");
     Ok(Some(Body::Workload(Box::new(WorkloadBody {
         kind,
         template,
         whole: spec.template.map(|template| template.spec).unwrap_or_default(),
         volume_claim_templates: spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect(),
         revision,
+        failure: status.conditions.into_iter().find(is_failure).and_then(|own| own.message),
     }))))
 }

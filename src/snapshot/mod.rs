@@ -115,7 +115,7 @@ impl Snapshot {
                 self.pods.insert((namespace, name), pod);
             }
             Body::Workload(workload) => {
-                let WorkloadBody { kind, template, whole, volume_claim_templates, revision } = *workload;
+                let WorkloadBody { kind, template, whole, volume_claim_templates, revision, failure } = *workload;
                 let (template, controller) = (self.shape(&template, &whole.demands), metadata.controller().cloned());
                 let workload = StoredWorkload {
                     kind,
@@ -124,6 +124,7 @@ impl Snapshot {
                     claims: whole.claims,
                     volume_claim_templates,
                     revision,
+                    failure,
                 };
                 self.workloads.insert(ObjectName::new(kind.name(), &namespace, &name), workload);
             }

@@ -67,6 +67,8 @@ pub(crate) struct StoredWorkload {
     pub volume_claim_templates: Vec<String>,
     /// The label and value that mark the pods of its current template, where its pods can be of an older one.
     pub revision: Option<(&'static str, String)>,
+    /// Why its controller cannot make pods just now. Only Deployments and their like store that.
+    pub failure: Option<String>,
 }
 
 pub(crate) struct StoredPod {

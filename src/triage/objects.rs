@@ -110,7 +110,7 @@ impl Objects {
             generation = members.len()..members.len() + children.len();
             members.extend(children);
         }
-        let owner = owner_of(object).filter(|_| kind.is_pod());
+        let owner = if kind.is_pod() { owner_of(object) } else { None };
         let makers = members.iter().map(|(_, own)| uid(own)).chain(owner.map(|owner| text(&owner["uid"])));
         let mut events: Vec<_> = makers.filter_map(|maker| self.failures.get(maker)).flatten().collect();
         events.sort_by_key(|event| std::cmp::Reverse(text(&event["lastTimestamp"])));

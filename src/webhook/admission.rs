@@ -16,7 +16,9 @@ use super::query;
 use super::refusals::Refusals;
 use super::review::{Change, Request, Response, Reviewed};
 use crate::cluster::{Cache, GuardId, REVIEW_LABEL, Route};
-use crate::engine::{self, AdmissionDefaults, KnownObjects, Modes, Origin, Outcome, Parking, Question, Subject};
+use crate::engine::{
+    self, AdmissionDefaults, KnownObjects, Modes, Observation, Origin, Outcome, Parking, Question, Subject,
+};
 use crate::field_path::FieldPath;
 use crate::model::{Controller, Pod, Workload};
 use crate::policy::{Namespace, Policy};
@@ -196,11 +198,14 @@ impl Admission {
         let controller =
             if let Reviewed::Workload(kind, _) = reviewed { kind.controller() } else { Controller::Nothing };
         let mut unreadable = None;
+        let is_mislabelled = matches!(reviewed, Reviewed::Workload(_, workload) if workload.new.has_stray_pool_label());
+        let observations = Vec::from_iter(is_mislabelled.then(Observation::stray_pool_label));
         let template = |workload| Workload::template(workload).map(|pod| Subject::Template(pod, &controller));
         let question = match reviewed {
             Reviewed::Workload(kind, workload) if let Some(subject) = template(&workload.new) => engine::Request {
                 old: workload.old.as_deref().and_then(template),
                 location: FieldPath::of(kind.pod_path()),
+                observations: &observations,
                 ..ask_about(Question::Validate, request, subject)
             },
             Reviewed::Node(node) => {

@@ -231,7 +231,7 @@ fn says_what_it_cannot_judge_and_judges_it_once_the_input_tells() {
     folder.write("p.yaml", policy_text("pools: [{name: a, taints: ['a:NoSchedule'], placement: none, allow: [{namespaceSelector: {matchLabels: {vip: 'true'}}}]}]"));
     folder.write("m/a.yaml", pod("p", "taintgate.dev/pool: a", "").to_string());
     folder.run("check -p p.yaml -n shop m").ok().says("could not judge the policy's namespaceSelector for \"shop\"");
-    folder.run("mutate -p p.yaml -n shop m").exits(2).says("add its Namespace object");
+    folder.run("mutate -p p.yaml -n shop m").exits(2).says("give its Namespace object with --from");
     folder
         .write("m/z.yaml", namespace("shop", "").to_string())
         .run("check -p p.yaml -n shop m")
@@ -255,7 +255,7 @@ fn only_a_whole_template_is_skipped_and_never_by_mutate() {
     let template =
         format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}\n", BAD_POD.replace("gpuu", "{{ .Values.key }}"));
     beside_a_good_file(&template, "check").ok().says("skipped 1 unrendered template");
-    beside_a_good_file(&template, "mutate").exits(2).says("missing from the output");
+    beside_a_good_file(&template, "mutate -p policy.yaml").exits(2).says("missing from the output");
     beside_a_good_file(&format!("{POD}---\n{template}"), "check").exits(2).says("unrendered template");
     beside_a_good_file(&format!("{POD}  args:\n  - --format={{{{.x}}}}\n bad: indent\n"), "check")
         .exits(2)
@@ -365,4 +365,22 @@ fn objects_among_the_inputs_stand_for_the_cluster() {
     assert_eq!([maker(""), maker("{key: gpu, value: 'true', effect: NoSchedule}")], ["nodepool-mismatch", ""]);
     assert_eq!(maker("{key: gpu, value: treu, effect: NoSchedule}").split(' ').count(), 1);
     assert_eq!(maker("{key: gpu, value: '${GPU}', effect: NoSchedule}"), "");
+}
+
+#[test]
+fn saved_output_tells_of_the_cluster_and_is_neither_judged_nor_printed() {
+    let folder = Folder::new();
+    let family = "pools: [{name: 't-$(each)', each: {namespaceLabel: t}, taints: ['tenant=$(each):NoSchedule'], nodeSelector: {t: '$(each)'}}]";
+    let saved = list(&[namespace("default", "t: games"), node("bad", "tennant=games:NoSchedule")]);
+    folder.write("policy.yaml", policy_text(family)).write("saved.json", saved.to_string()).write("empty.json", "");
+    let run = |object: Value, command: &str| folder.pipe(&object.to_string(), &format!("{command} -p policy.yaml -"));
+
+    let misspelt = || pod("p", "", "tolerations: [{key: tenant, value: game}]");
+    run(misspelt(), "check").ok().says("Give the Namespace objects with --from");
+    let denied = run(misspelt(), "check --from saved.json").exits(1);
+    denied.says("1 denial, 0 warnings").says("Did you mean \"games\", the value of its own pool?");
+    run(misspelt(), "check --from empty.json").exits(2).says("empty.json: holds no Kubernetes object");
+    let mutated = run(pod("p", "", ""), "mutate --from saved.json").ok().json();
+    assert_eq!(column(&mutated["spec"]["tolerations"], "/value"), ["games"]);
+    folder.pipe(&misspelt().to_string(), "mutate -").exits(2).says("nothing to inject: give --policy");
 }

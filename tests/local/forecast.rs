@@ -297,3 +297,62 @@ fn forty_tenants_of_one_family_take_a_few_lines() {
         (vec!["n1", ""], vec!["api-0"])
     );
 }
+
+#[test]
+fn a_workload_that_injection_has_already_stranded_is_still_denied() {
+    let policy = "pools: [{name: a, nodeSelector: {a: x}, workloads: [{namespaces: [shop]}]}]";
+    let placed = required("{matchExpressions: [{key: a, operator: In, values: [x]}]}");
+    for (cpu, nodes, problem) in [
+        (8, ["", ""], "Its pods wait, since they fit no node in the \"a\" pool"),
+        (3, ["inside", ""], "It has 2 pods today, and in the \"a\" pool only 1 would find a node"),
+    ] {
+        let mut objects = app("shop", "web", &requesting(&format!("cpu: {cpu}")), &nodes);
+        for pod in &mut objects[1..] {
+            pod["spec"]["affinity"] = yaml(&format!("{{{placed}}}"))["affinity"].take();
+            pod["metadata"]["annotations"] =
+                json!({"taintgate.dev/pools": "a", "taintgate.dev/injected": "required a=x"});
+        }
+        objects.extend([small_node("inside", "a=x", 4), small_node("outside", "", 64)]);
+        Saved::new(policy, &objects).run("audit").exits(1).says(problem);
+    }
+}
+
+#[test]
+fn a_controller_that_cannot_make_pods_is_not_passed_over() {
+    let mut web = in_namespace("shop", workload("Deployment", "web", "", ""));
+    web["status"] = yaml("{conditions: [{type: ReplicaFailure, reason: FailedCreate, message: no answer}]}");
+    let unused = "exemptions: [{reason: elsewhere, namespaces: [other], rules: [wildcard-toleration]}]";
+    let saved = Saved::new(unused, &[web, small_node("a", "", 4)]);
+    saved.run("explain deploy/web").exits(1).says("cannot have its pods made: no answer");
+    saved.run("audit").says("Its pods cannot be made just now: no answer").says("nothing: unused");
+    assert!(!saved.run("audit -n shop").stdout.contains("unused"), "it may be in use in another namespace");
+}
+
+#[test]
+fn a_pool_that_is_tried_too_late_or_a_node_with_a_wrong_value_is_named() {
+    let tenants = "{name: 't-$(each)', each: {namespaceLabel: t}, taints: ['t=$(each):NoSchedule'], nodeSelector: {t: '$(each)'}, confine: true}";
+    let policy = format!(
+        "pools: [{tenants}, {{name: gpu, nodeSelector: {{gpu: x}}, workloads: [{{resources: [nvidia.com/gpu]}}]}}]"
+    );
+    let mut card = node("card", "gpu=x");
+    card["status"]["allocatable"]["nvidia.com/gpu"] = json!("1");
+    let cluster = |taint: &str| {
+        let own = small_node("own", &format!("t=acme t={taint}:NoSchedule"), 4);
+        let mut objects = vec![namespace("shop", "t: acme"), own, card.clone()];
+        objects.extend(app("shop", "train", REQUESTS_GPU, &["card"]).into_iter().chain(app("shop", "web", "", &[])));
+        Saved::new(&policy, &objects)
+    };
+    cluster("acme")
+        .run("audit")
+        .exits(1)
+        .says("The pool \"gpu\" selects it too, and would take it with a higher priority");
+    let explained = cluster("acme").run("explain sts/train").exits(1);
+    explained.says("have an administrator give that pool a higher priority").says("These nodes have no nvidia.com/gpu");
+
+    cluster("acm")
+        .run("explain sts/web")
+        .exits(1)
+        .says("whose taint is t=acme:NoSchedule: have an administrator correct the node");
+    let audit = cluster("acm").run("audit").says("Correct its taint t=acm:NoSchedule, or its labels");
+    assert!(!audit.stdout.contains("node-missing-label"), "{}", audit.stdout);
+}

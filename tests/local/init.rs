@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::column;
 use crate::support::objects::*;
 use crate::support::random::Random;
 use crate::support::sample_cluster::{Saved, app, running};
@@ -127,4 +128,24 @@ fn its_allow_lines_deny_nothing_that_runs_in_random_clusters() {
         }
         drafted(&objects);
     }
+}
+
+#[test]
+fn a_borrower_is_exempted_for_the_one_pool_that_it_uses_and_that_pool_stays_in_its_family() {
+    let mut objects = Vec::new();
+    for name in ["bank", "shop", "travel"] {
+        objects.extend([
+            namespace(name, &format!("tenant: {name}")),
+            node(name, &format!("tenant={name} tenant={name}:NoSchedule")),
+        ]);
+    }
+    objects.extend(app("travel", "borrower", "tolerations: [{key: tenant, value: shop}]", &["shop"]));
+    objects.extend(["h100", "l4"].map(|card| node(card, &format!("card={card} gpu:NoSchedule"))));
+    let draft = Saved::new("", &objects).run("init -o json").ok().json();
+    assert_eq!(column(&draft["pools"], "/name"), ["gpu", "tenant-$(each)"]);
+    assert_eq!(draft["pools"][0]["nodeRequirements"], json!([{"key": "card", "operator": "Exists"}]));
+    assert_eq!(
+        [&draft["exemptions"][0]["rules"][0], &draft["exemptions"][0]["pools"][0]],
+        ["pool-access", "tenant-shop"]
+    );
 }

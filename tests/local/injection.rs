@@ -140,3 +140,14 @@ fn a_daemon_sets_pod_gets_tolerations_and_no_affinity() {
         (&daemon["spec"]["affinity"], &json!("gpu"))
     );
 }
+
+#[test]
+fn a_label_that_the_node_selector_has_is_not_required_again() {
+    let gate = Gate::new("pools: [{name: a, nodeSelector: {rack: r, zone: z}}]");
+    let injected = |selector: &str| {
+        let pod = pod("p", "taintgate.dev/pool: a", &format!("nodeSelector: {{{selector}}}"));
+        gate.mutate(&review(&pod))["metadata"]["annotations"]["taintgate.dev/injected"].take()
+    };
+    assert_eq!(injected("rack: r"), "required zone=z");
+    assert!(injected("rack: r, zone: z").is_null());
+}

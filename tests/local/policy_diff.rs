@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::gate::Gate;
-use crate::support::objects::{in_namespace, list, namespace, node, pod, workload};
+use crate::support::objects::{WILDCARD, in_namespace, list, namespace, node, pod, workload};
 use crate::support::sample_cluster::running;
 use crate::support::{BINARY, Folder, Outcome, column, policy_text, project, yaml};
 
@@ -237,4 +237,28 @@ fn dropping_one_of_a_reserved_pools_taints_may_open_the_nodes_that_have_only_tha
     diff(&with("'old:NoSchedule', 'new:NoSchedule'"), &with("'new:NoSchedule'"), "")
         .exits(1)
         .says("may no longer be guarded");
+}
+
+#[test]
+fn a_change_of_mode_shows_the_workloads_that_it_reaches() {
+    let folder = Folder::new();
+    let objects = [
+        workload("Job", "sent", "", ""),
+        workload("Deployment", "wide", "", WILDCARD),
+        node("n", "t=a t=a:NoSchedule"),
+    ];
+    folder.write("cluster.json", list(&objects).to_string());
+    let with = |mode: &str, own: &str| {
+        format!("mode: {mode}\n{}", pools(&[("a", &format!("mode: {own}, workloads: [{{kinds: [Job]}}]"))]))
+    };
+    for (old, new, effects) in [
+        (with("audit", "enforce"), with("enforce", "enforce"), "denied moved"),
+        (with("audit", "enforce"), with("warn", "enforce"), "moved"),
+        (with("warn", "enforce"), with("enforce", "enforce"), "denied"),
+        (with("enforce", "enforce"), with("warn", "enforce"), "cleared"),
+        (with("enforce", "audit"), with("enforce", "enforce"), "moved"),
+    ] {
+        let report = diff_in(&folder, &old, &new, "--from cluster.json -o json").exits(1).json();
+        assert_eq!(column(&report["impact"]["workloads"], "/effect").join(" "), effects, "{old}{new}");
+    }
 }

@@ -144,8 +144,8 @@ fn a_long_list_that_is_broken_or_cut_short_is_refused_at_the_right_line() {
         (yaml.replace("kind: List\n", ""), "interrupted".to_owned()),
         (json[..json.find("p70").unwrap()].to_owned(), "ends midway".to_owned()),
     ] {
-        for command in ["audit --from -", "check -", "mutate -"] {
-            Folder::new().pipe(&text, command).exits(2).says(&reason);
+        for command in ["audit --from -", "check -", "mutate -p policy.yaml -"] {
+            crate::check_input::folder().pipe(&text, command).exits(2).says(&reason);
         }
     }
 }

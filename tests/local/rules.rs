@@ -5,6 +5,7 @@ use crate::gate::Gate;
 use crate::support::every_rule::{self, POLICY};
 use crate::support::objects::*;
 use crate::support::project;
+use crate::support::{Folder, policy_text};
 
 const DAEMON_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 
@@ -298,4 +299,22 @@ fn refuses_a_review_with_more_entries_than_the_limit() {
     let mut huge = pod("p", "", "");
     huge["spec"]["tolerations"] = vec![json!({}); taintgate::model::decode::MAX_ENTRIES / 5 + 1].into();
     assert!(Gate::new("").validate(&review(&huge)).denial.contains("more than 250000"));
+}
+
+#[test]
+fn a_workload_that_would_miss_its_pool_is_warned_when_it_is_applied_or_checked() {
+    let policy =
+        "pools: [{name: a, taints: ['a:NoSchedule'], nodeSelector: {a: x}, workloads: [{kinds: [DaemonSet]}]}]";
+    let mut mislabelled = workload("Job", "j", "", "");
+    mislabelled["metadata"]["labels"] = json!({"taintgate.dev/pool": "a"});
+    let folder = Folder::new();
+    folder.write("policy.yaml", policy_text(policy));
+    for (object, warning) in [
+        (mislabelled, "has no effect on the workload itself"),
+        (workload("DaemonSet", "d", "", ""), "does not cover a:NoSchedule, so this DaemonSet has no pod on"),
+    ] {
+        let answer = Gate::new(policy).ask(Phase::Validate, &review(&object));
+        assert!(answer["allowed"] == true && answer["warnings"].to_string().contains(warning), "{answer}");
+        folder.pipe(&object.to_string(), "check -p policy.yaml -").ok().says("1 warning").says(warning);
+    }
 }

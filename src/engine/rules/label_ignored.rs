@@ -15,7 +15,10 @@ pub(super) static DEFINITION: Definition = Definition {
     why: "The pod runs somewhere other than it asked.",
     example: "a pod that names a reserved pool under an exemption from `pool-access`, which silences the denial and injects nothing",
     fix: "Add it to the pool's `allow`, or remove the label.",
-    details: &["It also fires when the pool yields because its tolerations and others' would open a reserved pool."],
+    details: &[
+        "It also fires when the pool yields because its tolerations and others' would open a reserved pool.",
+        "The webhook and `check` also report the label on a workload whose pod template lacks it.",
+    ],
     spares_node_agents: false,
     checks: &[Check::WholePod(check)],
 };

@@ -1,6 +1,6 @@
 //! Compares a node's `metadata.labels` with its `spec.taints`.
 
-use super::{Check, Definition, Rule, the_pools};
+use super::{Check, Definition, Rule, first_untainted, the_pools};
 use crate::engine::Finding;
 use crate::engine::finding::Tie;
 use crate::field_path::FieldPath;
@@ -27,6 +27,12 @@ fn check(policy: &Policy, node: &Node) -> Option<Finding> {
         return None;
     }
     let pools = owners.get(..1)?;
+    // With another pool's labels and a wrong value in its taint, the node has one mistake, which `node-missing-taint` names.
+    let labelled = policy.pools_labelling(node);
+    let mut wanted = first_untainted(&labelled, &node.taints).into_iter().flat_map(|pool| pool.hard_taints());
+    if wanted.any(|wanted| pools[0].hard_taints().any(|own| own.taint.key == wanted.taint.key)) {
+        return None;
+    }
     let missing = pools[0].requirements.iter().filter(|requirement| !requirement.matches(&node.labels));
     let problem = format!(
         "lacks {} although the node has the taints of {}, so that pool's pods do not select it.",

@@ -8,7 +8,7 @@ use crate::engine::finding::{Cause, Tie};
 use crate::field_path::FieldPath;
 use crate::model::Node;
 use crate::policy::{Policy, Severity};
-use crate::text::listed;
+use crate::text::{listed, printable};
 
 pub(super) static DEFINITION: Definition = Definition {
     id: "node-missing-taint",
@@ -32,8 +32,15 @@ fn check(policy: &Policy, node: &Node) -> Option<Finding> {
         listed(&missing),
         the_pools(pools)
     );
-    let (path, fix) = (FieldPath::of(&["spec", "taints"]), "Add the taint, or remove the labels.");
     // A taint that tried and missed is the mistake, and another rule may say how.
-    let attempt = attempt_at(policy, missing[0], &node.taints).map(Cause::Taint);
-    Some(Finding::of_pools(Rule::NodeMissingTaint, pools, Tie::Node, path, problem, fix).caused_by(attempt))
+    let attempt = attempt_at(policy, missing[0], &node.taints);
+    let fix = match attempt {
+        Some(position) => {
+            format!("Correct its taint {}, or its labels.", printable(&node.taints[position].to_string()))
+        }
+        None => "Add the taint, or remove the labels.".to_owned(),
+    };
+    let finding =
+        Finding::of_pools(Rule::NodeMissingTaint, pools, Tie::Node, FieldPath::of(&["spec", "taints"]), problem, fix);
+    Some(finding.caused_by(attempt.map(Cause::Taint)))
 }

@@ -8,8 +8,8 @@ use crate::engine::finding::Tie;
 use crate::engine::patch::node_affinity_path;
 use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
-use crate::model::{NodeAffinity, NodeConstraints, Operator, Requirement, Term};
 use crate::model::HOSTNAME;
+use crate::model::{NodeAffinity, NodeConstraints, Operator, Requirement, Term};
 use crate::policy::{Pool, Severity};
 use crate::text::listed;
 

@@ -17,7 +17,8 @@ use crate::engine::patch::node_affinity_path;
 use crate::engine::verdict::Exemptions;
 use crate::engine::{Finding, Lookup, Reason, daemon_node, is_parked};
 use crate::field_path::FieldPath;
-use crate::model::Node;
+use crate::model::{Node, Toleration};
+use crate::policy::spelling::Dictionary;
 use crate::policy::{ANY_VALUE, Answer, Gap, Mode, Pool, Severity};
 use crate::text::quoted;
 
@@ -157,11 +158,23 @@ fn by_toleration(case: &Case<'_>) -> Vec<Finding> {
             if route == ReachedBy::AllTaints {
                 facts.push(Fact::Text("every taint".to_owned()));
             }
-            let finding = finding.and_facts(facts).caused_by(Some(Cause::Toleration(cause)));
+            let mut finding = finding.and_facts(facts).caused_by(Some(Cause::Toleration(cause)));
+            if let Some(own) = own_value_near(case, toleration) {
+                finding.fix = format!("Did you mean {}, the value of its own pool?", quoted(&own));
+            }
             findings.push(finding.only_warning_if(may_be_daemon || route == ReachedBy::UnknownNodes));
         }
     }
     findings
+}
+
+/// Every value of a family is reserved, so a misspelling of the pod's own reaches another member.
+fn own_value_near(case: &Case<'_>, toleration: &Toleration) -> Option<String> {
+    let members = case.policy.own_members(case.applicant.candidate.namespace_labels?);
+    let taints: Vec<_> = members.flat_map(|(_, member)| member.taints.clone()).collect();
+    let values = taints.iter().filter(|own| own.taint.key == toleration.key).map(|own| own.taint.value.as_str());
+    let meant = values.filter(|value| *value != toleration.value).collect::<Dictionary>().suggest(&toleration.value)?;
+    Some(meant.key)
 }
 
 fn by_label(case: &Case<'_>) -> Vec<Finding> {
