@@ -1,7 +1,5 @@
 use std::path::Path;
 
-use anyhow::Context;
-
 use super::cluster_source::{self, ClusterSource};
 use super::triage::Limited;
 use super::{Exit, output};
@@ -36,16 +34,17 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, policy_file: Option<&Path>) -> anyhow::Result<Exit> {
-    if let Some(session) = args.cluster.session_without_nodes()? {
-        let namespace = args.cluster.namespace.as_deref();
-        let namespace =
-            namespace.context("you may not list nodes. To audit one namespace without them, give it with -n")?;
+    let limited = args.cluster.session_without_nodes()?;
+    if let (Some(session), Some(namespace)) = (limited, args.cluster.namespace.as_deref()) {
         let format = match args.format {
             Format::Text => cluster_source::Format::Text,
             Format::Json => cluster_source::Format::Json,
             Format::Html => anyhow::bail!("the HTML report needs the right to list nodes: use text or json"),
         };
         return Limited::new(session, Some(namespace), policy_file)?.audit(format, args.fail_on);
+    }
+    if limited.is_some() {
+        output::tell("note", "with -n NAMESPACE, audit needs no rights outside that namespace");
     }
     let policy = args.cluster.policy(policy_file)?;
     let audit = audit(&policy, &args.cluster.read(Scope::Workloads)?)?;

@@ -33,8 +33,8 @@ impl<'d, 'a> Manifest<'d, 'a> {
 
     pub fn name(&self) -> &'d str {
         // Kustomize renames a Namespace along with what it holds.
-        self.imposed_namespace
-            .filter(|_| self.is_core("Namespace"))
+        let imposed = if self.is_core("Namespace") { self.imposed_namespace } else { None };
+        imposed
             .or_else(|| self.element.text_at(&["metadata", "name"]))
             .or_else(|| self.element.text_at(&["metadata", "generateName"]))
             .unwrap_or_default()

@@ -61,40 +61,48 @@ pub struct Finding {
     fix: String,
 }
 
+impl Finding {
+    fn located_fix(&self) -> String {
+        format!("{}: {}", self.path, self.fix)
+    }
+}
+
 impl Account {
-    pub(super) fn new(namespace: &str, family: &OwnedObjects<'_>, verdict: Result<Verdict, Unanswered>) -> Self {
-        let metadata = &family.object["metadata"];
+    pub(super) fn new(namespace: &str, owned: &OwnedObjects<'_>, verdict: Result<Verdict, Unanswered>) -> Self {
+        let metadata = &owned.object["metadata"];
         let name = metadata["name"].as_str().unwrap_or(text(&metadata["generateName"]));
-        let mut account = Self { object: ObjectName::new(family.kind.name(), namespace, name), ..Self::default() };
-        let waiting = family.active_pods.iter().copied().find(|pod| !pod["spec"]["nodeName"].is_string());
-        if let Some(pod) = waiting.or(family.active_pods.first().copied()) {
+        let mut account = Self { object: ObjectName::new(owned.kind.name(), namespace, name), ..Self::default() };
+        let waiting = owned.active_pods.iter().copied().find(|pod| !pod["spec"]["nodeName"].is_string());
+        if let Some(pod) = waiting.or(owned.active_pods.first().copied()) {
             let refusal = condition(pod, "PodScheduled", "False");
             account.scheduler_message = refusal.and_then(|own| own["message"].as_str()).map(bounded);
-            account.bound_to = pod["spec"]["nodeName"].as_str().filter(|_| family.kind.is_pod()).map(str::to_owned);
+            if owned.kind.is_pod() {
+                account.bound_to = pod["spec"]["nodeName"].as_str().map(str::to_owned);
+            }
             let [pools, added] =
                 [POOLS_ANNOTATION, INJECTED_ANNOTATION].map(|key| pod["metadata"]["annotations"][key].as_str());
             account.injected =
                 pools.map(|pools| bounded(&format!("{pools}: {}", added.unwrap_or("nothing was lacking"))));
         }
-        match &family.failures {
+        match &owned.failures {
             Some(messages) => account.failed_creates = messages.iter().take(MAX_EVENTS).copied().map(bounded).collect(),
             None => {
                 account.notes.push("with the right to list events, this shows why pods could not be created".into())
             }
         }
         // Events last an hour. This condition has the same words for as long as they hold.
-        if let (Some(failure), []) = (condition(family.object, "ReplicaFailure", "True"), &account.failed_creates[..]) {
+        if let (Some(failure), []) = (condition(owned.object, "ReplicaFailure", "True"), &account.failed_creates[..]) {
             account.failed_creates.push(bounded(text(&failure["message"])));
         }
         match verdict {
-            Ok(verdict) => account.add_verdict(family, verdict),
+            Ok(verdict) => account.add_verdict(owned, verdict),
             Err(why) => account.doubt = Some(why.to_string()),
         }
-        account.conclude(family, waiting);
+        account.conclude(owned, waiting);
         account
     }
 
-    fn add_verdict(&mut self, family: &OwnedObjects<'_>, verdict: Verdict) {
+    fn add_verdict(&mut self, owned: &OwnedObjects<'_>, verdict: Verdict) {
         self.mode = Some(verdict.mode);
         if !verdict.unknown.is_empty() {
             self.doubt = Some(format!("the verdict depends on {}, which could not be read", listed(&verdict.unknown)));
@@ -105,27 +113,27 @@ impl Account {
                 !text(&pod["metadata"]["annotations"][POOLS_ANNOTATION]).split(',').any(|name| name == pool.name)
             };
             self.would_move |=
-                family.active_pods.iter().copied().filter(lacks_it).any(|pod| pod["spec"]["nodeName"].is_string());
+                owned.active_pods.iter().copied().filter(lacks_it).any(|pod| pod["spec"]["nodeName"].is_string());
             let when = if pool.mode == Mode::Audit { ", once its mode is no longer audit" } else { "" };
             self.would_inject.push(format!("{added}{when}"));
         }
         for Objection { rule, severity, mode, path, problem, fix, suggestion } in verdict.findings {
-            let path = [family.pod_path, &[path.as_str()]].concat().join(".").trim_end_matches('.').to_owned();
+            let path = [owned.pod_path, &[path.as_str()]].concat().join(".").trim_end_matches('.').to_owned();
             let (message, object) = (format!("{path} {problem} {fix}").trim_start().to_owned(), self.object.clone());
             self.findings.push(Finding { rule, severity, mode, message, suggestion, object, path, fix });
         }
     }
 
-    fn conclude(&mut self, family: &OwnedObjects<'_>, waiting: Option<&Value>) {
+    fn conclude(&mut self, owned: &OwnedObjects<'_>, waiting: Option<&Value>) {
         let denial = self.findings.iter().find(|own| own.severity == Severity::Deny && own.mode == Mode::Enforce);
-        let is_short = family.active_pods.len() < wanted_pods(family);
+        let is_short = owned.active_pods.len() < wanted_pods(owned);
         self.is_stuck = true;
         let cause = if let (Some(failure), true) = (self.failed_creates.first(), is_short) {
-            self.smallest_fix = denial.map(|finding| finding.fix.clone());
+            self.smallest_fix = denial.map(Finding::located_fix);
             format!("cannot create its pods: {failure}")
         } else if let Some(pod) = waiting {
-            self.smallest_fix = self.advice(family, pod);
-            let which = if family.kind.is_pod() {
+            self.smallest_fix = self.advice(owned, pod);
+            let which = if owned.kind.is_pod() {
                 "is".to_owned()
             } else {
                 format!("has the pod {}", text(&pod["metadata"]["name"]))
@@ -135,11 +143,11 @@ impl Account {
                 None => format!("{which} Pending, and no scheduler has said why"),
             }
         } else if let (Some(finding), None) = (denial, &self.bound_to) {
-            self.smallest_fix = Some(finding.fix.clone());
+            self.smallest_fix = Some(finding.located_fix());
             format!("would be refused by the webhook: {}", finding.rule)
         } else {
             self.is_stuck = false;
-            match (&self.bound_to, family.active_pods.len()) {
+            match (&self.bound_to, owned.active_pods.len()) {
                 (Some(node), _) => format!("is bound to {node}"),
                 (None, 0) if self.doubt.is_some() => "has no pod that runs or waits".to_owned(),
                 (None, 0) => "would be admitted. Whether a node suits it is not known".to_owned(),
@@ -151,16 +159,16 @@ impl Account {
 
     /// The scheduler's message counts nodes that the pod was never meant for. So the policy's word comes first, and then
     /// a lack of room, which is only said of nodes that the pod could otherwise use.
-    fn advice(&self, family: &OwnedObjects<'_>, pod: &Value) -> Option<String> {
+    fn advice(&self, owned: &OwnedObjects<'_>, pod: &Value) -> Option<String> {
         let about_placement =
             [Rule::MissingToleration, Rule::PlacementConflict, Rule::TaintValueMismatch, Rule::TaintEffectMismatch];
         let is_telling =
             |own: &&Finding| own.severity == Severity::Deny || about_placement.iter().any(|rule| rule.id() == own.rule);
         if let Some(finding) = self.findings.iter().find(is_telling) {
-            return Some(finding.fix.clone());
+            return Some(finding.located_fix());
         }
         if self.injected.is_none() && !self.would_inject.is_empty() && self.mode != Some(Mode::Audit) {
-            let which = if family.kind.is_pod() { "This pod" } else { "That pod" };
+            let which = if owned.kind.is_pod() { "This pod" } else { "That pod" };
             return Some(format!("{which} missed injection: delete it and have it created anew."));
         }
         let message = self.scheduler_message.as_deref()?;
@@ -193,17 +201,17 @@ fn condition<'o>(object: &'o Value, kind: &str, status: &str) -> Option<&'o Valu
 }
 
 /// How many pods it should have now, at the least. An old event about a workload that has them is history.
-fn wanted_pods(family: &OwnedObjects<'_>) -> usize {
-    let (spec, status) = (&family.object["spec"], &family.object["status"]);
+fn wanted_pods(owned: &OwnedObjects<'_>) -> usize {
+    let (spec, status) = (&owned.object["spec"], &owned.object["status"]);
     let count = |value: &Value| value.as_u64().unwrap_or(0) as usize;
-    match family.kind {
+    match owned.kind {
         // A rollout whose new pods are refused still has all its old ones.
-        _ if condition(family.object, "ReplicaFailure", "True").is_some() => usize::MAX,
+        _ if condition(owned.object, "ReplicaFailure", "True").is_some() => usize::MAX,
         WorkloadKind::Pod | WorkloadKind::PodTemplate => 0,
         WorkloadKind::DaemonSet => count(&status["desiredNumberScheduled"]),
         WorkloadKind::Job => {
             let is_over =
-                ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(family.object, kind, "True").is_some());
+                ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(owned.object, kind, "True").is_some());
             usize::from(!is_over)
         }
         WorkloadKind::CronJob => items(&status["active"]).len(),

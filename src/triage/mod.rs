@@ -90,8 +90,8 @@ impl Triage<'_> {
     }
 
     async fn account(&self, objects: &Objects, kind: WorkloadKind, object: &Value) -> Result<Account, Error> {
-        let family = objects.family_of(kind, object);
-        let verdict = self.judge.verdict(self.reader, self.namespace, family.pod, &family.controller).await?;
-        Ok(Account::new(self.namespace, &family, verdict))
+        let owned = objects.family_of(kind, object);
+        let verdict = self.judge.verdict(self.reader, self.namespace, owned.pod, &owned.controller).await?;
+        Ok(Account::new(self.namespace, &owned, verdict))
     }
 }

@@ -282,11 +282,11 @@ impl<'a> Grower<'a> {
     fn line_end(&self, offset: usize) -> usize {
         let content_end = self.text[..offset].trim_end().len();
         let end = self.text[content_end..].find(['\n', '\r']).map_or(self.text.len(), |at| content_end + at);
+        if !self.is_past_blank_lines {
+            return end;
+        }
         let blank = &self.text[end..self.text.len() - self.text[end..].trim_start().len()];
-        end + blank
-            .rfind('\n')
-            .filter(|_| self.is_past_blank_lines)
-            .map_or(0, |at| blank[..at].trim_end_matches('\r').len())
+        end + blank.rfind('\n').map_or(0, |at| blank[..at].trim_end_matches('\r').len())
     }
 
     /// The column of a block map's keys, or of a block list's dashes.

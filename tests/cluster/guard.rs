@@ -10,7 +10,7 @@ use crate::release::{BLUE, Release};
 use crate::support::http::Reply;
 use crate::support::objects::*;
 use crate::support::server::Server;
-use crate::support::{column, policy_text, project, wait_until, yaml};
+use crate::support::{BINARY, column, policy_text, project, wait_until, yaml};
 
 const TENANTS: &str = "nodeAgentNamespaces: [agents]
 pools:
@@ -82,7 +82,14 @@ fn with_every_replica_dead_rightful_pods_start_and_reserved_pools_stay_closed() 
         cluster.apply(&tenants_pod).exits(1).says("missing-placement");
     }
 
+    let by_hand = "nodeSelector: {tenant: red}, tolerations: [{key: tenant, value: red, effect: NoSchedule}]";
+    let stored = cluster.create(&in_namespace("red", pod("placed", "", by_hand)));
+    assert!(stored["spec"]["affinity"].is_null(), "{stored}");
+
+    let explain = || cluster.tool(BINARY, "explain deploy/web", "").says("using the installed policy");
+    explain().says("none of its replicas is available");
     cluster.kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration taintgate").ok();
+    explain().says("its webhooks are not registered");
     wait_until("the emergency switch works", || cluster.probe().status == 201);
     wait_until("the guard is collected", || guard_objects(cluster).is_empty());
 }

@@ -132,6 +132,7 @@ fn a_missing_permission_is_named_and_is_no_clean_result() {
         Some(cluster.folder.run("audit --kubeconfig viewer"))
             .filter(|outcome| outcome.stderr.matches("error:").count() == 2)
     });
+    let refused = refused.says("with -n NAMESPACE, audit needs no rights");
     assert_eq!(refused.exits(2).says("not permitted to list nodes").says("not permitted to list cronjobs").stdout, "");
 
     // A kind that only narrows the answer is named. Karpenter's group without `nodepools` has none.
