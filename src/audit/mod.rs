@@ -127,14 +127,19 @@ struct Ledger {
 
 /// Judges every workload as `enforce` would, and every node and pool against each other.
 pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
+    audit_in(Modes::Enforce, policy, snapshot)
+}
+
+pub(crate) fn audit_in(modes: Modes, policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     let survey = Survey::new(policy, snapshot)?;
     let mut ledger = Ledger::new(policy);
-    let mut workloads = Workloads::judge_all(&survey, &mut ledger);
+    let mut workloads = Workloads::judge_all(&survey, modes, &mut ledger);
     let forecast = Forecaster { survey: &survey, plan: &workloads.plan }.forecast();
     shortages::report(&survey, &mut workloads, &forecast, &mut ledger);
     let running: Vec<_> = snapshot.pods.iter().filter_map(|(key, pod)| survey.as_bound(key, pod)).collect();
     ledger.audit.pools = room::summaries(&survey, &running, &workloads.plan, &forecast.nodes);
-    ledger.audit.modes = modes(&survey, workloads.judged.iter().map(|judged| judged.name.namespace.as_str()).collect());
+    ledger.audit.modes =
+        namespaces_by_mode(&survey, workloads.judged.iter().map(|judged| judged.name.namespace.as_str()).collect());
 
     for mut judged in workloads.judged {
         // Its advice, to recreate the pods, would take them down.
@@ -154,14 +159,14 @@ pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
 pub(crate) fn denials(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     let survey = Survey::new(policy, snapshot)?;
     let mut ledger = Ledger::new(policy);
-    for judged in Workloads::judge_all(&survey, &mut ledger).judged {
+    for judged in Workloads::judge_all(&survey, Modes::Enforce, &mut ledger).judged {
         ledger.add_findings(&judged.name, judged.findings);
     }
     judge_claims(&survey, &mut ledger);
     Ok(ledger.audit)
 }
 
-fn modes(survey: &Survey<'_>, namespaces: BTreeSet<&str>) -> BTreeMap<&'static str, Vec<String>> {
+fn namespaces_by_mode(survey: &Survey<'_>, namespaces: BTreeSet<&str>) -> BTreeMap<&'static str, Vec<String>> {
     let mut by_mode = BTreeMap::<_, Vec<_>>::new();
     for name in namespaces.into_iter().filter(|name| !survey.policy.ignores(name)) {
         let request =

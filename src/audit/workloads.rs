@@ -35,6 +35,7 @@ impl Judged {
 
 pub(super) struct Workloads<'s, 'a> {
     survey: &'s Survey<'a>,
+    modes: Modes,
     claims: ClaimFollower<'a>,
     pub judged: Vec<Judged>,
     pub plan: Plan<'a>,
@@ -52,9 +53,9 @@ struct Tally {
 }
 
 impl<'s, 'a> Workloads<'s, 'a> {
-    pub fn judge_all(survey: &'s Survey<'a>, ledger: &mut Ledger) -> Self {
+    pub fn judge_all(survey: &'s Survey<'a>, modes: Modes, ledger: &mut Ledger) -> Self {
         let claims = ClaimFollower::new(survey.snapshot);
-        let mut all = Self { survey, claims, judged: Vec::new(), plan: Plan::default(), blindness: Vec::new() };
+        let mut all = Self { survey, modes, claims, judged: Vec::new(), plan: Plan::default(), blindness: Vec::new() };
         for (name, group) in survey.snapshot.groups() {
             if survey.snapshot.is_judged(&name.namespace) {
                 all.judge(name, &group, ledger);
@@ -67,7 +68,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
 
     fn judge(&mut self, name: ObjectName, group: &Group<'a>, ledger: &mut Ledger) {
         let is_ignored = self.survey.policy.ignores(&name.namespace);
-        let mut successors = Successors::new(self.survey, group, Modes::Enforce);
+        let mut successors = Successors::new(self.survey, group, self.modes);
         let mut tally = Tally::default();
         if let Some(next) = successors.of_template(Question::Audit) {
             tally.add_next(&name, Rc::new(next), ledger);
@@ -128,7 +129,7 @@ impl<'s, 'a> Workloads<'s, 'a> {
         let is_intruder = *known.entry(kind).or_insert_with(|| {
             let mut submission = Submission::of_stored(&name.namespace, pod.to_pod());
             submission.pod.spec.node_name.clone_from(&pod.node);
-            let mut outcome = self.survey.evaluate(&submission.request(Question::Running, Modes::Enforce));
+            let mut outcome = self.survey.evaluate(&submission.request(Question::Running, self.modes));
             if pod.node.is_empty() {
                 outcome.findings.retain(|finding| finding.rule != Rule::PoolAccess);
             }

@@ -18,6 +18,7 @@ pub use judge::check;
 pub use mutate::{Mutated, mutate};
 pub(crate) use single::{cluster_of, is_cluster_object, judge_object};
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::manifest::{self, Input, Layout, PodForm, PodNamespace, PodSubject};
@@ -74,9 +75,14 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn find(options: Options) -> Self {
-        let (files, mut errors) = manifest::collect(&options.paths);
+        let (mut files, mut errors) = manifest::collect(&options.paths);
         let (cluster_files, mut more_errors) = manifest::collect(&options.cluster_paths);
         errors.append(&mut more_errors);
+        // Saved output may lie in a folder that is being checked.
+        let saved: HashSet<_> = cluster_files.iter().filter_map(|input| input.real_path.as_ref()).collect();
+        files.retain(|input| {
+            !(input.is_incidental && input.real_path.as_ref().is_some_and(|path| saved.contains(path)))
+        });
         // Something outside the repository can override its namespaces, and only the user can tell us so.
         let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
         Self { options, files, cluster_files, layout, errors }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Diff, joined};
-use crate::audit::{Audit, audit};
-use crate::engine::Rule;
+use crate::audit::{Audit, audit_in};
+use crate::engine::{Modes, Rule};
 use crate::findings::{ObjectName, Record};
 use crate::policy::{Mode, Policy, Severity};
 use crate::snapshot::{Error, Snapshot};
@@ -38,9 +38,10 @@ pub enum Effect {
 }
 
 impl Diff {
-    /// Fills in [`Self::impact`]. A mode that the change leaves alone counts as `enforce`, as in any audit.
+    /// Fills in [`Self::impact`]. A namespace's mode that the change leaves alone counts as `enforce`, as in any audit.
     pub fn measure_on(&mut self, snapshot: &Snapshot, old: &Policy, new: &Policy) -> Result<(), Error> {
-        let (before, after) = (audit(old, snapshot)?, audit(new, snapshot)?);
+        let audit = |policy| audit_in(Modes::EnforceLivePools, policy, snapshot);
+        let (before, after) = (audit(old)?, audit(new)?);
         let (old, new) = (Side::new(old, &before), Side::new(new, &after));
         let mut workloads = Vec::new();
         let mut add = |effect, object: &ObjectName, detail| {
@@ -121,10 +122,11 @@ impl<'a> Side<'a> {
     }
 
     fn injections(&self, other: &Self) -> BTreeMap<&'a ObjectName, BTreeSet<&'a str>> {
+        let is_live = |name: &str| self.policy.pool(name, None).is_none_or(|pool| pool.mode != Mode::Audit);
         let mut sent = BTreeMap::new();
         for injected in &self.audit.injections {
             let mut pools: BTreeSet<_> = injected.pools.iter().map(String::as_str).collect();
-            pools.retain(|pool| !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
+            pools.retain(|pool| is_live(pool) && !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
             sent.insert(&injected.object, pools);
         }
         sent

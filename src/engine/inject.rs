@@ -62,7 +62,9 @@ impl Injector<'_, '_> {
         if pool.is_required() {
             // What the nodeSelector already says is not repeated, so such a pod needs no webhook in an outage.
             let selector = &self.patcher.pod().spec.node_selector;
-            let is_selected = |wanted: &&Requirement| wanted.operator == Operator::In && wanted.matches(selector);
+            let is_selected = |wanted: &&Requirement| {
+                matches!(wanted.operator, Operator::In | Operator::Exists) && wanted.matches(selector)
+            };
             let wanted: Vec<_> = pool.requirements.iter().filter(|wanted| !is_selected(wanted)).collect();
             return !wanted.is_empty() && self.require(&wanted);
         }

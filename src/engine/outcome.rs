@@ -32,9 +32,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The `required` pools that select and allow the pod, and lose it to one that is tried first.
+    /// The `required` pools that select and allow the pod, and lose it only by their priority.
     pub fn outranked(&self) -> impl Iterator<Item = &Pool> {
-        self.pools.iter().filter(|own| own.reason == Reason::Outranked).map(|own| &*own.pool)
+        let is_named = self.pools.iter().any(|own| own.reason == Reason::NamedByLabel && own.pool.is_required());
+        self.pools.iter().filter(move |own| own.reason == Reason::Outranked && !is_named).map(|own| &*own.pool)
     }
 
     /// Whether the webhook refuses the subject.

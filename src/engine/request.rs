@@ -108,6 +108,8 @@ pub enum Modes {
     Configured,
     /// Everything as if in `enforce`.
     Enforce,
+    /// The same, but a pool whose own mode is `audit` stays so, and takes no pod from another.
+    EnforceLivePools,
 }
 
 /// A fault that only a front end can see, such as a misspelt field or a pool with too little room.

@@ -246,7 +246,11 @@ impl Adviser<'_> {
     /// For a node that has the labels of the pod's own pool, and that pool's taint with another value.
     fn mistainted(&self, taint: &Taint, site: &Site<'_>) -> Option<String> {
         let pool = &self.outcome.applied().find(|own| own.pool.is_required())?.pool;
-        let meant = &pool.hard_taints().find(|own| own.taint.key == taint.key && own.taint.value != taint.value)?.taint;
+        let of_key = || pool.hard_taints().filter(|own| own.taint.key == taint.key);
+        if of_key().any(|own| own.toleration.covers_value(&taint.value)) {
+            return None;
+        }
+        let meant = &of_key().next()?.taint;
         let has_its_labels = pool.requirements.iter().all(|wanted| wanted.matches(site.labels));
         let is_another_pools = site
             .pools

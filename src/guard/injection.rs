@@ -7,8 +7,8 @@ use crate::model::{INJECTED_ANNOTATION, NodeAffinity, POOLS_ANNOTATION};
 
 const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity";
 /// Whether the pod already states `need`, in its selector or in every term.
-pub(super) const HAS_NEED: &str =
-    "(need.operator == 'In' && need.key in variables.selector && variables.selector[need.key] in need.values
+pub(super) const HAS_NEED: &str = "(need.key in variables.selector
+      && (need.operator == 'Exists' || need.operator == 'In' && variables.selector[need.key] in need.values)
     || variables.terms.all(term, need in term))";
 
 /// Returns the expression for the patch.

@@ -71,7 +71,7 @@ pub(super) fn extract<'a>(
 }
 
 /// The namespace label that says whose the most pools are, and those pools' values. Each has at most one user without
-/// its value, which is then exempted. With more, it is a shared pool.
+/// its value, which is then exempted. With more, or one that an annotation lets in, it is a shared pool.
 fn owning_label<'a>(
     snapshot: &'a Snapshot,
     candidates: &BTreeMap<&'a str, usize>,
@@ -94,7 +94,11 @@ fn owning_label<'a>(
         let users = |value: &str| pools[candidates[value]].iter().flat_map(|pool| &pool.users);
         let strangers = |value: &str| users(value).filter(|namespace| !has_value(namespace, key, value)).count();
         let is_family = values.iter().filter(|value| strangers(value) == 0).count() >= MIN_MEMBERS;
-        values.retain(|value| is_family && strangers(value) <= 1);
+        let is_shared = |value: &str| {
+            let mut invited = pools[candidates[value]].iter().flat_map(|pool| &pool.invited);
+            strangers(value) > 1 || invited.any(|namespace| !has_value(namespace, key, value))
+        };
+        values.retain(|value| is_family && !is_shared(value));
     }
     let best = attested.into_iter().max_by_key(|(key, values)| (values.len(), *key != NAMESPACE_NAME_LABEL))?;
     (best.1.len() >= MIN_MEMBERS).then_some(best)

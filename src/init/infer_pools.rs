@@ -55,6 +55,8 @@ pub(super) struct InferredPool<'a> {
     pub placed: BTreeSet<&'a str>,
     /// Those whose annotations ask for that, while their pods show that it is not done.
     pub asking: BTreeSet<&'a str>,
+    /// Those whose annotations let them in, in any way.
+    pub invited: BTreeSet<&'a str>,
     /// The namespaces that must be allowed here if it is reserved.
     pub users: BTreeSet<&'a str>,
 }
@@ -70,6 +72,7 @@ impl InferredPool<'_> {
             node_pools: Vec::new(),
             placed: BTreeSet::new(),
             asking: BTreeSet::new(),
+            invited: BTreeSet::new(),
             users: BTreeSet::new(),
         }
     }

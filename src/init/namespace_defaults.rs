@@ -58,6 +58,7 @@ pub(super) fn adopt<'a>(snapshot: &'a Snapshot, usage: &Usage<'a>, pools: &mut V
             }
         };
         for pool in pools.iter_mut().filter(|pool| names_taints(&defaults.allowed, &pool.taints)) {
+            pool.invited.insert(namespace);
             pool.users.insert(namespace);
         }
         let positions = if defaults.selector.is_empty() {
@@ -76,6 +77,7 @@ pub(super) fn adopt<'a>(snapshot: &'a Snapshot, usage: &Usage<'a>, pools: &mut V
             };
             let list = if usage.running(namespace).all(has_placement) { &mut pool.placed } else { &mut pool.asking };
             list.insert(namespace);
+            pool.invited.insert(namespace);
             pool.users.insert(namespace);
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Destination;
 use super::flaw::AFFINITY;
 use super::json_patch::{is_json_patch, pointer_of, write_of};
-use super::search::{Scope, Search, may_reach_pools};
+use super::search::{Scope, Search, may_reach_pools, names_tolerations};
 use super::subjects::{Mount, Unjudged};
 use super::targets::{Build, Selector};
 use super::trail::Trail;
@@ -78,7 +78,7 @@ impl<'a> Search<'_, 'a> {
         scope: Scope<'_, 'a>,
     ) -> Result<(), Error> {
         let pointer = pointer_of(operation);
-        let in_list = pointer.iter().position(|step| may_reach_pools(step)).map(|list| &pointer[list + 1..]);
+        let in_list = pointer.iter().position(|step| names_tolerations(step)).map(|list| &pointer[list + 1..]);
         let is_copy = matches!(operation.text_at(&["op"]), Some("copy" | "move"));
         let is_partial = in_list.is_some_and(|steps| steps.len() > 1 || is_copy);
         if is_partial && operation.text_at(&["op"]) != Some("test") {

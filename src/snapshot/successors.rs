@@ -106,7 +106,7 @@ impl<'s> Successors<'s> {
         let (Some(workload), Some(blueprint), false) = (self.group.workload, &self.blueprint, pod.is_daemon()) else {
             let mut sent = pod.to_pod();
             // With no record its operator may have written the placement, and a mode that injects nothing would lose it.
-            if self.modes == Modes::Enforce || pod.annotations.injected.is_some() {
+            if self.modes != Modes::Configured || pod.annotations.injected.is_some() {
                 sent = without_injection(self.survey.policy, sent, &PodSpec::default());
             }
             let submission = Submission::of_stored(self.group.namespace, sent);

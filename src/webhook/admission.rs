@@ -198,8 +198,14 @@ impl Admission {
         let controller =
             if let Reviewed::Workload(kind, _) = reviewed { kind.controller() } else { Controller::Nothing };
         let mut unreadable = None;
-        let is_mislabelled = matches!(reviewed, Reviewed::Workload(_, workload) if workload.new.has_stray_pool_label());
-        let observations = Vec::from_iter(is_mislabelled.then(Observation::stray_pool_label));
+        let mut observations = Vec::new();
+        if let Reviewed::Workload(_, workload) = reviewed
+            && workload.new.has_stray_pool_label()
+        {
+            // One that was there before only warns.
+            let is_new = !workload.old.as_deref().is_some_and(Workload::has_stray_pool_label);
+            observations.push(Observation { is_certain: is_new, ..Observation::stray_pool_label() });
+        }
         let template = |workload| Workload::template(workload).map(|pod| Subject::Template(pod, &controller));
         let question = match reviewed {
             Reviewed::Workload(kind, workload) if let Some(subject) = template(&workload.new) => engine::Request {

@@ -382,5 +382,8 @@ fn saved_output_tells_of_the_cluster_and_is_neither_judged_nor_printed() {
     run(misspelt(), "check --from empty.json").exits(2).says("empty.json: holds no Kubernetes object");
     let mutated = run(pod("p", "", ""), "mutate --from saved.json").ok().json();
     assert_eq!(column(&mutated["spec"]["tolerations"], "/value"), ["games"]);
+    folder.write("m/saved.json", saved.to_string()).write("m/p.json", pod("p", "", "").to_string());
+    folder.run("check -p policy.yaml --from m/saved.json m").ok().says("0 denials, 0 warnings");
+    assert_eq!(folder.run("mutate -p policy.yaml --from m/saved.json m").ok().json(), mutated);
     folder.pipe(&misspelt().to_string(), "mutate -").exits(2).says("nothing to inject: give --policy");
 }

@@ -356,3 +356,26 @@ fn a_pool_that_is_tried_too_late_or_a_node_with_a_wrong_value_is_named() {
     let audit = cluster("acm").run("audit").says("Correct its taint t=acm:NoSchedule, or its labels");
     assert!(!audit.stdout.contains("node-missing-label"), "{}", audit.stdout);
 }
+
+#[test]
+fn a_higher_priority_is_advised_only_where_it_would_help() {
+    let pool =
+        |name: &str| format!("{{name: {name}, nodeSelector: {{t: {name}}}, workloads: [{{namespaces: [shop]}}]}}");
+    let policy = format!("pools: [{}, {}]", pool("a"), pool("b"));
+    for (label, marks, helps) in
+        [("", "t=b", true), ("taintgate.dev/pool: a", "t=b", false), ("", "t=b repair:NoSchedule", false)]
+    {
+        let objects = [in_namespace("shop", workload("Job", "j", label, "")), node("n", marks)];
+        let explained = Saved::new(&policy, &objects).run("explain job/j").exits(1).stdout;
+        assert_eq!(explained.contains("a higher priority"), helps, "{explained}");
+    }
+}
+
+#[test]
+fn a_node_with_any_value_of_its_pools_taint_is_not_called_mistainted() {
+    let policy =
+        "pools: [{name: gpu, taints: ['gpu=*:NoSchedule'], nodeSelector: {gpu: x}, workloads: [{kinds: [DaemonSet]}]}]";
+    let objects = [workload("DaemonSet", "d", "", ""), node("n", "gpu=x gpu=present:NoSchedule")];
+    let explained = Saved::new(policy, &objects).run("explain ds/d").exits(1).stdout;
+    assert!(explained.contains("toleration") && !explained.contains("correct the node"), "{explained}");
+}

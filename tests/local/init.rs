@@ -148,4 +148,10 @@ fn a_borrower_is_exempted_for_the_one_pool_that_it_uses_and_that_pool_stays_in_i
         [&draft["exemptions"][0]["rules"][0], &draft["exemptions"][0]["pools"][0]],
         ["pool-access", "tenant-shop"]
     );
+
+    // A family could not say that the annotation lets this one in.
+    let tolerations = json!([{"key": "tenant", "value": "bank"}]).to_string();
+    objects.push(annotated("bank-ci", json!({"scheduler.alpha.kubernetes.io/tolerationsWhitelist": tolerations})));
+    objects.extend([namespace("zoo", "tenant: zoo"), node("zoo", "tenant=zoo tenant=zoo:NoSchedule")]);
+    Saved::new("", &objects).run("init").ok().says("tenant-$(each)").says("# allow: [{namespaces: [bank-ci]}]");
 }

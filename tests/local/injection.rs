@@ -143,11 +143,12 @@ fn a_daemon_sets_pod_gets_tolerations_and_no_affinity() {
 
 #[test]
 fn a_label_that_the_node_selector_has_is_not_required_again() {
-    let gate = Gate::new("pools: [{name: a, nodeSelector: {rack: r, zone: z}}]");
+    let gate =
+        Gate::new("pools: [{name: a, nodeSelector: {rack: r}, nodeRequirements: [{key: zone, operator: Exists}]}]");
     let injected = |selector: &str| {
         let pod = pod("p", "taintgate.dev/pool: a", &format!("nodeSelector: {{{selector}}}"));
         gate.mutate(&review(&pod))["metadata"]["annotations"]["taintgate.dev/injected"].take()
     };
-    assert_eq!(injected("rack: r"), "required zone=z");
+    assert_eq!(injected("zone: z"), "required rack=r");
     assert!(injected("rack: r, zone: z").is_null());
 }

@@ -262,3 +262,22 @@ fn a_change_of_mode_shows_the_workloads_that_it_reaches() {
         assert_eq!(column(&report["impact"]["workloads"], "/effect").join(" "), effects, "{old}{new}");
     }
 }
+
+#[test]
+fn a_pool_in_audit_leaves_its_workloads_to_the_next_pool() {
+    let folder = Folder::new();
+    let objects = [workload("CronJob", "train", "", ""), node("n", "t=b t=b:NoSchedule"), node("open", "")];
+    folder.write("cluster.json", list(&objects).to_string());
+    let takes_all = "workloads: [{namespaces: [default]}]";
+    let behind = |mode: &str| pools(&[("b", &format!("mode: {mode}, {takes_all}")), ("a", takes_all)]);
+    for (old, new, effects, detail) in [
+        (pools(&[("a", takes_all)]), behind("audit"), "", ""),
+        (behind("audit"), behind("enforce"), "moved cleared", "from a to b"),
+        (behind("enforce"), behind("audit"), "stranded moved", "from b to a"),
+    ] {
+        let report = diff_in(&folder, &old, &new, "--from cluster.json -o json").exits(1).json();
+        let workloads = &report["impact"]["workloads"];
+        assert_eq!(column(workloads, "/effect").join(" "), effects, "{workloads}");
+        assert!(workloads.to_string().contains(detail), "{workloads}");
+    }
+}

@@ -102,3 +102,16 @@ fn an_old_violation_does_not_open_further_values_of_a_reserved_taint() {
     gate.admit(update(&old, &pod("p", "", "tolerations: [{key: team, value: gone}, {key: amd.com/gpu}]")))
         .assert_clean();
 }
+
+#[test]
+fn a_stray_pool_label_that_was_there_before_blocks_no_update() {
+    let gate = Gate::new("rules: {label-ignored: deny}");
+    let version = |name: &str, labels: Value| {
+        let mut object = workload("Deployment", "d", &format!("v: {name}"), "");
+        object["metadata"]["labels"] = labels;
+        object
+    };
+    let stray = |name| version(name, json!({"taintgate.dev/pool": "a"}));
+    gate.admit(update(&version("one", json!({})), &stray("two"))).assert_denied("label-ignored");
+    gate.admit(update(&stray("one"), &stray("two"))).assert_warned("label-ignored");
+}
