@@ -152,7 +152,7 @@ pub(crate) fn audit_in(modes: Modes, policy: &Policy, snapshot: &Snapshot) -> Re
     if snapshot.only_namespace.is_none() {
         judge_nodes_and_pools(&survey, &mut ledger);
     }
-    Ok(ledger.finish(&survey))
+    Ok(ledger.finish(&survey, modes))
 }
 
 /// Only who would be refused, which is all that `init` needs.
@@ -257,7 +257,7 @@ impl Ledger {
         self.audit.report.errors.push(SourceError::new("incomplete", message));
     }
 
-    fn finish(mut self, survey: &Survey<'_>) -> Audit {
+    fn finish(mut self, survey: &Survey<'_>, judged_in: Modes) -> Audit {
         let snapshot = survey.snapshot;
         self.report_missing(snapshot);
         if snapshot.is_saved && snapshot.pods.is_empty() {
@@ -290,7 +290,7 @@ impl Ledger {
             notes.push(Claim::NOT_SERVED.to_owned());
         }
         notes.extend(survey.release_note(|_| true));
-        notes.extend(modes_note(survey.policy, &audit.modes));
+        notes.extend(modes_note(survey.policy, judged_in, &audit.modes));
         audit
     }
 
@@ -332,7 +332,7 @@ impl Ledger {
 }
 
 /// For a policy that is rolled out in stages.
-fn modes_note(policy: &Policy, modes: &BTreeMap<&str, Vec<String>>) -> Option<String> {
+fn modes_note(policy: &Policy, judged_in: Modes, modes: &BTreeMap<&str, Vec<String>>) -> Option<String> {
     let softened = policy.pools_and_templates().filter(|pool| policy.mode_of(pool, Mode::Enforce) != Mode::Enforce);
     let softened: Vec<_> =
         softened.map(|pool| format!("{} for the pool {}", pool.mode.as_str(), quoted(&pool.name))).collect();
@@ -340,5 +340,9 @@ fn modes_note(policy: &Policy, modes: &BTreeMap<&str, Vec<String>>) -> Option<St
         return None;
     }
     let today = modes.iter().map(|(mode, namespaces)| format!("{mode} in {}", listed(namespaces))).chain(softened);
-    Some(format!("everything was judged as in enforce. The policy has {}", today.collect::<Vec<_>>().join("; ")))
+    let except = if judged_in == Modes::EnforceLivePools { " but the pools in audit" } else { "" };
+    Some(format!(
+        "everything{except} was judged as in enforce. The policy has {}",
+        today.collect::<Vec<_>>().join("; ")
+    ))
 }

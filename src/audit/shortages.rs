@@ -8,7 +8,7 @@ use super::{AtRisk, Ledger, PoolOverflow};
 use crate::engine::{Finding, Modes, Observation, Origin, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
-use crate::policy::{Namespace, Severity};
+use crate::policy::{Namespace, Pool, Severity};
 use crate::snapshot::{Kind, NewNode, Survey};
 use crate::text::{counted, listed, quoted};
 
@@ -87,7 +87,13 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
 fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &mut Ledger) -> Option<Finding> {
     seen.is_certain &= !judged.is_dormant;
     let next = judged.next.as_ref()?;
-    if let (Rule::NoEligibleNode, Some(pool)) = (seen.rule, next.outcome.outranked().next()) {
+    let has_node = |pool: &&Pool| {
+        let mut nodes = survey.membership.nodes_of(pool).iter();
+        survey.growth.can_grow(pool) || nodes.any(|whole| pool.opens_node_to(&next.without_policy, &whole.node))
+    };
+    if seen.rule == Rule::NoEligibleNode
+        && let Some(pool) = next.outcome.outranked().find(has_node)
+    {
         seen.fix +=
             &format!(" The pool {} selects it too, and would take it with a higher priority.", quoted(&pool.name));
     }

@@ -9,7 +9,7 @@ use super::{AtRisk, Denied, Injected, Ledger};
 use crate::engine::{self, Finding, Modes, Outcome, Question, Rule};
 use crate::findings::ObjectName;
 use crate::model::{Controller, Labels, PodSpec};
-use crate::policy::{PoolId, Severity};
+use crate::policy::{Mode, PoolId, Severity};
 use crate::scheduler::nodes::is_virtual;
 use crate::snapshot::{
     Blindness, ClaimFollower, Group, Key, Kind, NextPod, Shape, StoredPod, Submission, Successors, Survey,
@@ -216,7 +216,7 @@ impl Tally {
             return;
         }
         self.add(name, &next.outcome, ledger);
-        for own in next.outcome.applied() {
+        for own in next.outcome.applied().filter(|own| own.mode != Mode::Audit) {
             let (_, added) = self.applied.entry(own.pool.id.clone()).or_insert_with(|| (own.pool.name.clone(), None));
             if added.is_none() {
                 *added = own.describe_added();

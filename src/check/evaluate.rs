@@ -1,7 +1,7 @@
 //! Puts a subject to the engine, with the objects among the inputs as its cluster, and keeps what it could not be told.
 
 use super::task::Reading;
-use crate::engine::{self, Finding, Missing, Observation, Origin, Outcome, Question, Request, Rule, Subject};
+use crate::engine::{self, Finding, Missing, Modes, Observation, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
 use crate::manifest::{Flaw, PodForm, PodNamespace, PodSubject, Topic};
@@ -19,7 +19,9 @@ impl Reading<'_> {
         let subject = subject_of(found, question);
         let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
         let observations = observations_of(found);
-        let request = Request::new(question, subject, namespace, origin);
+        // What is written into a file must be what the webhook would inject.
+        let modes = if question == Question::Mutate { Modes::EnforceLivePools } else { Modes::Enforce };
+        let request = Request { modes, ..Request::new(question, subject, namespace, origin) };
         let outcome =
             self.evaluate(&Request { location: found.site.path.clone(), observations: &observations, ..request });
 

@@ -78,13 +78,14 @@ impl Inputs {
         let (mut files, mut errors) = manifest::collect(&options.paths);
         let (cluster_files, mut more_errors) = manifest::collect(&options.cluster_paths);
         errors.append(&mut more_errors);
-        // Saved output may lie in a folder that is being checked.
-        let saved: HashSet<_> = cluster_files.iter().filter_map(|input| input.real_path.as_ref()).collect();
+        // Something outside the repository can override its namespaces, and only the user can tell us so.
+        let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
+        // A file of saved output may lie in a folder that is being checked.
+        let named = cluster_files.iter().filter(|input| !input.is_incidental);
+        let saved: HashSet<_> = named.filter_map(|input| input.real_path.as_ref()).collect();
         files.retain(|input| {
             !(input.is_incidental && input.real_path.as_ref().is_some_and(|path| saved.contains(path)))
         });
-        // Something outside the repository can override its namespaces, and only the user can tell us so.
-        let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
         Self { options, files, cluster_files, layout, errors }
     }
 }

@@ -40,7 +40,10 @@ pub enum Effect {
 impl Diff {
     /// Fills in [`Self::impact`]. A namespace's mode that the change leaves alone counts as `enforce`, as in any audit.
     pub fn measure_on(&mut self, snapshot: &Snapshot, old: &Policy, new: &Policy) -> Result<(), Error> {
-        let audit = |policy| audit_in(Modes::EnforceLivePools, policy, snapshot);
+        // A pool's mode counts only where a namespace's is stricter.
+        let is_draft = old.strictest_mode().max(new.strictest_mode()) == Mode::Audit;
+        let modes = if is_draft { Modes::Enforce } else { Modes::EnforceLivePools };
+        let audit = |policy| audit_in(modes, policy, snapshot);
         let (before, after) = (audit(old)?, audit(new)?);
         let (old, new) = (Side::new(old, &before), Side::new(new, &after));
         let mut workloads = Vec::new();
@@ -122,11 +125,10 @@ impl<'a> Side<'a> {
     }
 
     fn injections(&self, other: &Self) -> BTreeMap<&'a ObjectName, BTreeSet<&'a str>> {
-        let is_live = |name: &str| self.policy.pool(name, None).is_none_or(|pool| pool.mode != Mode::Audit);
         let mut sent = BTreeMap::new();
         for injected in &self.audit.injections {
             let mut pools: BTreeSet<_> = injected.pools.iter().map(String::as_str).collect();
-            pools.retain(|pool| is_live(pool) && !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
+            pools.retain(|pool| !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
             sent.insert(&injected.object, pools);
         }
         sent

@@ -35,7 +35,8 @@ impl Outcome {
     /// The `required` pools that select and allow the pod, and lose it only by their priority.
     pub fn outranked(&self) -> impl Iterator<Item = &Pool> {
         let is_named = self.pools.iter().any(|own| own.reason == Reason::NamedByLabel && own.pool.is_required());
-        self.pools.iter().filter(move |own| own.reason == Reason::Outranked && !is_named).map(|own| &*own.pool)
+        let outranked = self.pools.iter().filter(move |own| own.reason == Reason::Outranked && !is_named);
+        outranked.map(|own| &*own.pool).filter(|pool| pool.mode != Mode::Audit)
     }
 
     /// Whether the webhook refuses the subject.

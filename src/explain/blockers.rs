@@ -250,7 +250,7 @@ impl Adviser<'_> {
         if of_key().any(|own| own.toleration.covers_value(&taint.value)) {
             return None;
         }
-        let meant = &of_key().next()?.taint;
+        let meant = &of_key().min_by_key(|own| own.taint.effect != taint.effect)?.taint;
         let has_its_labels = pool.requirements.iter().all(|wanted| wanted.matches(site.labels));
         let is_another_pools = site
             .pools

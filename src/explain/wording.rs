@@ -3,7 +3,6 @@
 use super::target::{Existence, Prepared};
 use super::{ASKED, Blocker, BlockerKind, Explanation, Fixer, NodeGroup, blockers};
 use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND};
-use crate::model::Taint;
 use crate::policy::{Mode, Pool};
 use crate::scheduler::WholePod;
 use crate::snapshot::{Kind, NewNode, Snapshot, Survey, Trouble};
@@ -22,14 +21,8 @@ pub(super) fn raise_priority(snapshot: &Snapshot, prepared: &Prepared<'_>, block
     let is_placement = |own: &Blocker| matches!(own.kind, BlockerKind::Taint | BlockerKind::Affinity);
     let nodes =
         || blocked.iter().filter(|group| group.blockers.iter().all(is_placement)).flat_map(|group| &group.nodes);
-    let opens = |pool: &Pool, taint: &Taint| {
-        prepared.written.tolerates(taint) || pool.taints.iter().any(|own| own.toleration.tolerates(taint))
-    };
-    let would_suit = |pool: &&Pool| {
-        nodes().map(|name| &snapshot.nodes[name].node).any(|node| {
-            pool.has_labelled(node) && node.taints.iter().all(|taint| !taint.effect.is_hard() || opens(pool, taint))
-        })
-    };
+    let would_suit =
+        |pool: &&Pool| nodes().any(|name| pool.opens_node_to(&prepared.written, &snapshot.nodes[name].node));
     let name = quoted(&prepared.outcome.outranked().find(would_suit)?.name);
     let fix = format!(
         "The pool {name} selects it too, and has a node for it: have an administrator give that pool a higher priority."

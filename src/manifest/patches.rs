@@ -81,7 +81,8 @@ impl<'a> Search<'_, 'a> {
         let in_list = pointer.iter().position(|step| names_tolerations(step)).map(|list| &pointer[list + 1..]);
         let is_copy = matches!(operation.text_at(&["op"]), Some("copy" | "move"));
         let is_partial = in_list.is_some_and(|steps| steps.len() > 1 || is_copy);
-        if is_partial && operation.text_at(&["op"]) != Some("test") {
+        let is_partial_affinity = shows_part_of_node_affinity(&pointer);
+        if (is_partial || is_partial_affinity) && operation.text_at(&["op"]) != Some("test") {
             self.found.unjudged.push((operation.span.clone(), Unjudged::PatchResult));
             self.found.unsettled_builds.extend(scope.patch_of.and_then(|build| build.folder.clone()));
         }
@@ -92,10 +93,10 @@ impl<'a> Search<'_, 'a> {
         if !is_partial {
             let first = self.found.pods.len();
             self.object(root, of_type, &Trail::Root, scope)?;
-            // An operation that reaches into an affinity shows too little of it for anything to be missing there.
+            // An operation that reaches into an affinity shows too little of it for anything to be missing above its value.
             if pointer.iter().rev().skip(1).any(|step| step == AFFINITY) {
                 for subject in &mut self.found.pods[first..] {
-                    subject.pod.spec.affinity = None;
+                    subject.pod.spec.affinity.take_if(|_| is_partial_affinity);
                     subject.flaws.retain(|flaw| flaw.path.steps().len() >= pointer.len());
                 }
             }
@@ -114,6 +115,11 @@ impl<'a> Search<'_, 'a> {
             _ => {}
         }
     }
+}
+
+/// Whether the pointer leads inside the required terms, or inside one preference. Such a part means nothing alone.
+fn shows_part_of_node_affinity(pointer: &[String]) -> bool {
+    pointer.iter().skip_while(|step| *step != "nodeAffinity").count() > 3
 }
 
 /// Whether anything in the patch could open a pool or ask for one, so that its namespace matters.

@@ -385,5 +385,6 @@ fn saved_output_tells_of_the_cluster_and_is_neither_judged_nor_printed() {
     folder.write("m/saved.json", saved.to_string()).write("m/p.json", pod("p", "", "").to_string());
     folder.run("check -p policy.yaml --from m/saved.json m").ok().says("0 denials, 0 warnings");
     assert_eq!(folder.run("mutate -p policy.yaml --from m/saved.json m").ok().json(), mutated);
+    folder.write("m/p.json", misspelt().to_string()).run("check -p policy.yaml --from m m").exits(1).says("m/p.json");
     folder.pipe(&misspelt().to_string(), "mutate -").exits(2).says("nothing to inject: give --policy");
 }

@@ -365,9 +365,13 @@ fn a_higher_priority_is_advised_only_where_it_would_help() {
     for (label, marks, helps) in
         [("", "t=b", true), ("taintgate.dev/pool: a", "t=b", false), ("", "t=b repair:NoSchedule", false)]
     {
-        let objects = [in_namespace("shop", workload("Job", "j", label, "")), node("n", marks)];
-        let explained = Saved::new(&policy, &objects).run("explain job/j").exits(1).stdout;
-        assert_eq!(explained.contains("a higher priority"), helps, "{explained}");
+        let objects = [in_namespace("shop", workload("CronJob", "j", label, "")), node("n", marks), node("open", "")];
+        for (policy, helps) in [(policy.clone(), helps), (policy.replace("name: b", "name: b, mode: audit"), false)] {
+            for command in ["explain cronjob/j", "audit"] {
+                let advice = Saved::new(&policy, &objects).run(command).exits(1).stdout;
+                assert_eq!(advice.contains("a higher priority"), helps, "{advice}");
+            }
+        }
     }
 }
 

@@ -218,14 +218,22 @@ fn a_patch_reaches_for_a_pool_by_label_or_by_node_whether_inline_or_in_a_file() 
 fn a_json_patch_into_an_affinity_is_read_as_an_affinity() {
     let folder = overlaid(&workload("Deployment", "d", "", ""), &[]);
     let check = |pointer: &str, value: &str| {
-        let required = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-        let patch = format!("[{{op: add, path: {required}{pointer}, value: {value}}}]");
+        let patch = format!("[{{op: add, path: /spec/template/spec/affinity/nodeAffinity/{pointer}, value: {value}}}]");
         let patches = format!("patches: [{{target: {{kind: Deployment}}, patch: '{patch}'}}]");
         folder.write("k/shop/kustomization.yaml", format!("resources: [../base]\n{patches}"));
         folder.run("check -p policy.yaml k")
     };
-    let terms = "{nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: in, values: [a]}]}]}";
-    check("", terms).exits(1).says("deny[invalid-placement]");
+    let [required, preferred] =
+        ["required", "preferred"].map(|kind| format!("{kind}DuringSchedulingIgnoredDuringExecution"));
+    for wrong in ["operator: in, values: [a]", "operator: In, values: []"] {
+        let terms = format!("{{nodeSelectorTerms: [{{matchExpressions: [{{key: zone, {wrong}}}]}}]}}");
+        check(&required, &terms).exits(1).says("deny[invalid-placement]");
+    }
+    let weighing =
+        |weight| format!("{{weight: {weight}, preference: {{matchExpressions: [{{key: a, operator: Exists}}]}}}}");
+    check(&format!("{preferred}/-"), &weighing(500)).exits(1).says("deny[invalid-placement]");
+    check(&format!("{preferred}/-"), &weighing(50)).ok().says("0 denials, 0 warnings");
     // A label's key is no typo of a taint's.
-    check("/nodeSelectorTerms/0/matchExpressions/0/key", "gpuu").ok().says("0 denials, 0 warnings");
+    let part = check(&format!("{required}/nodeSelectorTerms/0/matchExpressions/0/key"), "gpuu").ok();
+    part.says("0 denials, 0 warnings").says("For the exact verdict: kustomize build");
 }

@@ -7,7 +7,7 @@ use crate::gate::{Gate, load};
 use crate::injection::{Case, cases};
 use crate::support::objects::{node, pod, review, workload};
 use crate::support::sample_cluster::Saved;
-use crate::support::{Folder, Outcome, column, yaml, yaml_documents};
+use crate::support::{Folder, Outcome, column, policy_text, yaml, yaml_documents};
 
 const LABEL: &str = "taintgate.dev/pool: gpu";
 
@@ -192,4 +192,18 @@ fn a_guess_about_the_controller_neither_opens_a_pool_nor_closes_one() {
     assert_eq!(yaml(&mutated.says("the pools that depend on that were not injected").stdout), rollout);
     let explained = saved.pipe(&rollout, "explain -f - -n shop").ok();
     explained.says("could not be judged, since what will control the pod is not known");
+}
+
+#[test]
+fn a_pool_in_audit_is_not_written_and_takes_no_pod() {
+    let pool = |name: &str, mode: &str| {
+        format!(
+            "{{name: {name}, mode: {mode}, taints: ['{name}:NoSchedule'], nodeSelector: {{t: {name}}}, workloads: [{{kinds: [Pod]}}]}}"
+        )
+    };
+    let folder = Folder::new();
+    folder.write("policy.yaml", policy_text(&format!("pools: [{}, {}]", pool("next", "audit"), pool("live", "warn"))));
+    let mutated = folder.pipe(&pod("p", "", "").to_string(), "mutate -p policy.yaml -").ok().json();
+    assert_eq!(mutated["spec"]["tolerations"][0]["key"], "live");
+    assert!(!mutated.to_string().contains("next"), "{mutated}");
 }

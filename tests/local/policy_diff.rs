@@ -280,4 +280,8 @@ fn a_pool_in_audit_leaves_its_workloads_to_the_next_pool() {
         assert_eq!(column(workloads, "/effect").join(" "), effects, "{workloads}");
         assert!(workloads.to_string().contains(detail), "{workloads}");
     }
+    diff_in(&folder, &behind("enforce"), &behind("audit"), "--from cluster.json").says("but the pools in audit");
+    let [old, new] = ["audit", "enforce"].map(|own| format!("mode: audit\n{}", behind(own)));
+    let same = diff_in(&folder, &old, &new, "--from cluster.json -o json").ok().json();
+    assert_eq!(same["impact"]["workloads"], serde_json::json!([]));
 }
