@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::control_plane::Cluster;
 use crate::release::Release;
 use crate::support::objects::*;
-use crate::support::{Folder, Outcome, wait_until, yaml};
+use crate::support::{Folder, Outcome, eventually, wait_until, yaml};
 
 const BY_RESOURCE: &str = r#"
 knownDeviceTaints: ["example.com/overheated"]
@@ -193,7 +193,10 @@ fn a_pod_waits_for_its_claim(cluster: &Cluster) {
     cluster.apply(&claimant("ml", "early", "resourceClaimTemplateName: late")).ok().says("Warning: missing-claim");
     cluster.wait_for_event("missing-claim");
     cluster.create(&claim("ResourceClaimTemplate", "v1", "ml", "late", ONE_GPU));
-    wait_until("its controller has tried again", || cluster.nodes_of("early", 1) == ["gpu"]);
+    let is_early = |pod: &Value| pod["metadata"]["labels"]["app"] == "early";
+    let stored = eventually("its controller has tried again", || cluster.pods().into_iter().find(is_early));
+    assert_eq!(stored["metadata"]["annotations"]["taintgate.dev/pools"], "gpu", "{stored}");
+    wait_until("the scheduler has placed it", || cluster.nodes_of("early", 1) == ["gpu"]);
 
     // A pod whose template is gone can still be relabelled.
     cluster.kubectl("delete resourceclaimtemplate late -n ml").ok();
