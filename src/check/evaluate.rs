@@ -21,9 +21,13 @@ impl Reading<'_> {
         let observations = observations_of(found);
         // What is written into a file must be what the webhook would inject.
         let modes = if question == Question::Mutate { Modes::EnforceLivePools } else { Modes::Enforce };
-        let request = Request { modes, ..Request::new(question, subject, namespace, origin) };
-        let outcome =
-            self.evaluate(&Request { location: found.site.path.clone(), observations: &observations, ..request });
+        let request = Request::new(question, subject, namespace, origin);
+        let outcome = self.evaluate(&Request {
+            modes,
+            location: found.site.path.clone(),
+            observations: &observations,
+            ..request
+        });
 
         let mut doubts = self.doubts.borrow_mut();
         doubts.disputed.extend(self.scanner.inventory.disputes_about(self.scanner.policy, pod, namespace.name()));

@@ -96,7 +96,9 @@ impl<'a> Search<'_, 'a> {
             // An operation that reaches into an affinity shows too little of it for anything to be missing above its value.
             if pointer.iter().rev().skip(1).any(|step| step == AFFINITY) {
                 for subject in &mut self.found.pods[first..] {
-                    subject.pod.spec.affinity.take_if(|_| is_partial_affinity);
+                    if is_partial_affinity {
+                        subject.pod.spec.affinity = None;
+                    }
                     subject.flaws.retain(|flaw| flaw.path.steps().len() >= pointer.len());
                 }
             }

@@ -143,12 +143,15 @@ fn a_daemon_sets_pod_gets_tolerations_and_no_affinity() {
 
 #[test]
 fn a_label_that_the_node_selector_has_is_not_required_again() {
-    let gate =
+    let by_value = Gate::new("pools: [{name: a, nodeSelector: {rack: r, zone: z}}]");
+    let by_key =
         Gate::new("pools: [{name: a, nodeSelector: {rack: r}, nodeRequirements: [{key: zone, operator: Exists}]}]");
-    let injected = |selector: &str| {
+    let injected = |gate: &Gate, selector: &str| {
         let pod = pod("p", "taintgate.dev/pool: a", &format!("nodeSelector: {{{selector}}}"));
         gate.mutate(&review(&pod))["metadata"]["annotations"]["taintgate.dev/injected"].take()
     };
-    assert_eq!(injected("zone: z"), "required rack=r");
-    assert!(injected("rack: r, zone: z").is_null());
+    assert_eq!(injected(&by_value, "rack: r"), "required zone=z");
+    assert!(injected(&by_value, "rack: r, zone: z").is_null());
+    assert_eq!(injected(&by_key, "zone: z"), "required rack=r");
+    assert!(injected(&by_key, "rack: r, zone: z").is_null());
 }
