@@ -17,11 +17,11 @@ use super::refusals::Refusals;
 use super::review::{Change, Request, Response, Reviewed};
 use crate::cluster::{Cache, GuardId, REVIEW_LABEL, Route};
 use crate::engine::{
-    self, AdmissionDefaults, KnownObjects, Modes, Observation, Origin, Outcome, Parking, Question, Subject,
+    self, AdmissionDefaults, KnownObjects, Modes, Observation, Origin, Outcome, Parking, Question, Rule, Subject,
 };
 use crate::field_path::FieldPath;
 use crate::model::{Controller, Pod, Workload};
-use crate::policy::{Namespace, Policy};
+use crate::policy::{Gap, Namespace, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Phase {
@@ -103,7 +103,7 @@ impl Admission {
         let (response, ending) = match (phase, &reviewed) {
             _ if policy.ignores(&request.namespace) => (Response::allowing(&request.uid), Ending::Allowed),
             (Phase::Mutate, Reviewed::Pod(pod)) if let Some(asked) = query::in_review(&request, pod) => {
-                let lookups = Lookups::new(policy, self.cache.as_ref(), &self.fixed, AdmissionDefaults::default());
+                let lookups = self.lookups(policy, AdmissionDefaults::default());
                 Box::pin(query::answer(policy, lookups, &request, (asked, &pod.new))).await?
             }
             (Phase::Mutate, Reviewed::Pod(pod)) => self.mutate(&policies, route, &request, pod, body).await?,
@@ -123,8 +123,18 @@ impl Admission {
         body: &[u8],
     ) -> ReviewResult<'r> {
         let (policy, question) = (&policies.current, ask(Question::Mutate, request, pod, Subject::Pod));
-        let Outcome { pools, mut patch, parking, pod: injected, .. } =
-            self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
+        // The patch and the verdict must rest on the same view of the cluster.
+        let mut lookups = self.lookups(policy, self.defaults(policy, &pod.new, body));
+        let Outcome { pools, mut patch, parking, pod: injected, gaps, .. } = lookups.evaluate(&question).await?;
+        let injected = injected.as_ref().unwrap_or(&pod.new);
+        let validation = ask_about(Question::Validate, request, Subject::Pod(injected));
+        // The claim may exist by the time of validation, which could then not tell why the pod missed injection.
+        if gaps.contains(&Gap::Claims) {
+            let verdict = Box::pin(lookups.evaluate(&validation)).await?;
+            if verdict.findings.iter().any(|finding| finding.rule == Rule::MissingClaim && finding.denies()) {
+                return Ok(answer::judging(request, &verdict, None, &self.metrics));
+            }
+        }
         let mut has_labels = !pod.new.metadata.labels.is_empty();
         // The first refusal leaves an event that tells the DaemonSet's owner why. A dry run must not use it up.
         if let (Some(Parking::Due { refuse, park }), false) = (parking, request.dry_run) {
@@ -134,7 +144,6 @@ impl Admission {
         for injected in pools.iter().filter(|pool| pool.added.is_some()) {
             self.metrics.count_injection(injected.pool.bounded_name(), Ending::Patched);
         }
-        let injected = injected.as_ref().unwrap_or(&pod.new);
         // Every guard admits a mirror pod, which must stay as its kubelet wrote it.
         let (Route::Guarded(installed), None, false) =
             (route, &pod.old, engine::is_mirror(injected, &request.user_info))
@@ -142,8 +151,7 @@ impl Admission {
             return Ok(answer::patching(request, &patch));
         };
 
-        let question = ask_about(Question::Validate, request, Subject::Pod(injected));
-        let verdict = self.evaluate(policy, &question, self.defaults(policy, &pod.new, body)).await.ok();
+        let verdict = lookups.evaluate(&validation).await.ok();
         let label = injected.metadata.labels.get(REVIEW_LABEL);
         let judge = labelling::choose(policy, policies.guard.as_ref(), installed, injected, verdict.as_ref());
         match (judge, verdict) {
@@ -179,14 +187,14 @@ impl Admission {
     ) -> ReviewResult<'r> {
         let defaults = self.defaults(&policies.current, &pod.new, body);
         let question = ask(Question::Validate, request, pod, Subject::Pod);
-        let mut outcome = self.evaluate(&policies.current, &question, defaults).await?;
+        let mut outcome = self.lookups(&policies.current, defaults).evaluate(&question).await?;
         // A pod can be mutated under one policy and validated under the next. It is not refused for that.
         let is_placed_by_either = pod.new.metadata.annotations.pools.is_some() || outcome.applied().next().is_some();
         if let Some(adjacent) = &policies.adjacent
             && outcome.denies()
             && pod.old.is_none()
             && is_placed_by_either
-            && let Ok(other) = Box::pin(self.evaluate(adjacent, &question, defaults)).await
+            && let Ok(other) = Box::pin(self.lookups(adjacent, defaults).evaluate(&question)).await
             && !other.denies()
         {
             outcome = other;
@@ -235,17 +243,12 @@ impl Admission {
                 return Ok((Response::allowing(&request.uid), Ending::Allowed));
             }
         };
-        let outcome = self.evaluate(policy, &question, AdmissionDefaults::default()).await?;
+        let outcome = self.lookups(policy, AdmissionDefaults::default()).evaluate(&question).await?;
         Ok(answer::judging(request, &outcome, unreadable, &self.metrics))
     }
 
-    async fn evaluate(
-        &self,
-        policy: &Policy,
-        request: &engine::Request<'_>,
-        defaults: AdmissionDefaults,
-    ) -> Result<Outcome, Rejection> {
-        Lookups::new(policy, self.cache.as_ref(), &self.fixed, defaults).evaluate(request).await
+    fn lookups<'a>(&'a self, policy: &'a Policy, defaults: AdmissionDefaults) -> Lookups<'a> {
+        Lookups::new(policy, self.cache.as_ref(), &self.fixed, defaults)
     }
 }
 

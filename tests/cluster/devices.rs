@@ -1,5 +1,6 @@
 //! Pods that get their GPU through a resource claim, and the tolerations of claims.
 
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -138,6 +139,7 @@ fn with_claims() {
         cluster.create(&claim("ResourceClaimTemplate", "v1", namespace, "gpu", ONE_GPU));
     }
 
+    let later_webhook = register_a_later_webhook(cluster);
     set_policy(BY_RESOURCE);
     let replica = release.start_replica("a");
     release.wait_until_enforcing();
@@ -150,6 +152,8 @@ fn with_claims() {
 
     set_policy(&format!("{BY_RESOURCE}{BY_CLAIM}"));
     wait_until("claims count", is_injected);
+    // Straight away, while the policy that knows no claims still has a say.
+    a_claim_made_during_admission_lets_no_unplaced_pod_in(cluster, &later_webhook);
     wait_until("both kinds are watched", || audit_log.has_open_watches(2));
     claimants_run_only_where_allowed(cluster);
     a_pod_waits_for_its_claim(cluster);
@@ -158,6 +162,35 @@ fn with_claims() {
 
     set_policy(BY_RESOURCE);
     wait_until("the watches end", || !is_injected() && audit_log.has_open_watches(0));
+}
+
+/// The API server connects to it between taintgate's two calls about a pod with the label `held`.
+fn register_a_later_webhook(cluster: &Cluster) -> TcpListener {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let configuration = format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: zz}},
+          webhooks: [{{name: later.example.com, clientConfig: {{url: 'https://{}'}}, failurePolicy: Ignore,
+            sideEffects: None, admissionReviewVersions: [v1], objectSelector: {{matchLabels: {{held: a}}}},
+            rules: [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}}]}}]}}",
+        listener.local_addr().unwrap()
+    );
+    cluster.apply(&yaml(&configuration)).ok();
+    listener
+}
+
+fn a_claim_made_during_admission_lets_no_unplaced_pod_in(cluster: &Cluster, later_webhook: &TcpListener) {
+    let pod = pod("held", "held: a", "resourceClaims: [{name: c, resourceClaimTemplateName: midway}]");
+    let reply = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let _call = later_webhook.accept();
+            cluster.create(&claim("ResourceClaimTemplate", "v1", "ml", "midway", ONE_GPU));
+        });
+        let reply = cluster.api("POST", "/api/v1/namespaces/ml/pods?dryRun=All", &pod);
+        // Ends the wait, if the pod was refused before it got that far.
+        TcpStream::connect(later_webhook.local_addr().unwrap()).unwrap();
+        reply
+    });
+    assert!(reply.status == 403 && reply.body.contains("missing-claim: "), "{reply:?}");
 }
 
 fn claimants_run_only_where_allowed(cluster: &Cluster) {

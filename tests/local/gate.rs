@@ -25,6 +25,13 @@ pub struct Admitted {
 }
 
 impl Admitted {
+    pub fn of(review: &Value, response: &Value) -> Self {
+        let denial = response["status"]["message"].as_str().unwrap_or_default().to_owned();
+        assert_eq!(response["allowed"], denial.is_empty());
+        let warnings = crate::support::column(&response["warnings"], "").join("\n");
+        Self { object: review["request"]["object"].clone(), denial, warnings }
+    }
+
     /// The rules that denied, and those that warned.
     pub fn rules(&self) -> (Vec<&str>, Vec<&str>) {
         (rule_ids(&self.denial), rule_ids(&self.warnings))
@@ -97,18 +104,15 @@ impl Gate {
     }
 
     pub fn validate(&self, review: &Value) -> Admitted {
-        let response = self.ask(Phase::Validate, review);
-        let denial = response["status"]["message"].as_str().unwrap_or_default().to_owned();
-        assert_eq!(response["allowed"], denial.is_empty());
-        Admitted {
-            object: review["request"]["object"].clone(),
-            denial,
-            warnings: crate::support::column(&response["warnings"], "").join("\n"),
-        }
+        Admitted::of(review, &self.ask(Phase::Validate, review))
     }
 
     pub fn admit(&self, mut review: Value) -> Admitted {
-        review["request"]["object"] = self.mutate(&review);
+        let response = self.ask(Phase::Mutate, &review);
+        if response["allowed"] == false {
+            return Admitted::of(&review, &response);
+        }
+        review["request"]["object"] = patched(&review["request"]["object"], &response);
         self.validate(&review)
     }
 
