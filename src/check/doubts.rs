@@ -66,16 +66,29 @@ impl Doubts {
             let at = listed(places.iter().map(|(file, line)| format!("{file}:{line}")));
             notes.push(match reason {
                 Unjudged::Placeholder => {
-                    format!("did not judge {}, at {at}. Check the rendered output too", counted(places.len(), "placeholder"))
+                    format!(
+                        "did not judge {}, at {at}. Check the rendered output too",
+                        counted(places.len(), "placeholder")
+                    )
                 }
-                Unjudged::UnreadableString => format!("did not judge the tolerations in the string at {at}: it could not be read as YAML"),
-                Unjudged::PatchResult => format!(
-                    "could not tell the result of the patch at {at}. For the exact verdict: kustomize build {} | taintgate check -",
-                    self.unsettled_builds.first().map_or("OVERLAY".to_owned(), |folder| as_argument(folder))
-                ),
+                Unjudged::UnreadableString => {
+                    format!("did not judge the tolerations in the string at {at}: it could not be read as YAML")
+                }
+                Unjudged::PatchResult => {
+                    format!("could not tell the result of the patch at {at}. {}", self.how_to_settle())
+                }
             });
         }
         notes
+    }
+
+    fn how_to_settle(&self) -> String {
+        let mut builds = self.unsettled_builds.iter().map(|folder| as_argument(folder));
+        let first = builds.next().unwrap_or_else(|| "OVERLAY".to_owned());
+        let others = if builds.len() == 0 { String::new() } else { format!(", and likewise for {}", listed(builds)) };
+        format!(
+            "For the exact verdict, run this with the same options{others}: kustomize build {first} | taintgate check -"
+        )
     }
 }
 

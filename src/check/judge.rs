@@ -11,6 +11,7 @@ use crate::engine::{Finding, Outcome, Question, Subject};
 use crate::field_path::{FieldPath, Step};
 use crate::findings::{Location, ObjectName, Record, Report};
 use crate::manifest::{Manifest, PodForm, PodNamespace, PodSubject, Site, Subjects, Unjudged};
+use crate::model::POOL_LABEL;
 use crate::policy::{Gap, Namespace, Policy, Severity};
 use crate::yaml::{self, Edit, Element, Span};
 
@@ -131,7 +132,12 @@ impl Judged {
 }
 
 fn judge_pod(reading: &Reading<'_>, subject: &PodSubject<'_>) -> Vec<Placed> {
-    let Outcome { findings, gaps, .. } = reading.ask_about_pod(Question::Predict, subject);
+    let Outcome { mut findings, gaps, .. } = reading.ask_about_pod(Question::Predict, subject);
+    if subject.is_in_patch {
+        // A pool label that comes from the patch's target is judged there.
+        let label = subject.site.path.clone().key("metadata").key("labels").key(POOL_LABEL);
+        findings.retain(|finding| finding.path != label || subject.site.element(&label).is_some());
+    }
     let (site, namespace) = (&subject.site, reading.namespace_of(subject).name());
     let locate = |mut finding: Finding| {
         let Some(flaw) = finding.observation.and_then(|index| subject.flaws.get(index)) else {

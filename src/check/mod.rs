@@ -80,12 +80,20 @@ impl Inputs {
         errors.append(&mut more_errors);
         // Something outside the repository can override its namespaces, and only the user can tell us so.
         let layout = Layout::around(&options.paths, &files, options.namespace.is_none());
-        // A file of saved output may lie in a folder that is being checked.
-        let named = cluster_files.iter().filter(|input| !input.is_incidental);
-        let saved: HashSet<_> = named.filter_map(|input| input.real_path.as_ref()).collect();
-        files.retain(|input| {
-            !(input.is_incidental && input.real_path.as_ref().is_some_and(|path| saved.contains(path)))
-        });
+        drop_saved_output(&mut files, &options);
         Self { options, files, cluster_files, layout, errors }
     }
+}
+
+/// Saved output may lie in a folder that is being checked, or be caught by a shell's glob. A folder of it that also
+/// holds what is to be checked is both.
+fn drop_saved_output(files: &mut Vec<Input>, options: &Options) {
+    if options.cluster_paths.is_empty() {
+        return;
+    }
+    let real = |paths: &[PathBuf]| paths.iter().flat_map(|path| path.canonicalize()).collect::<Vec<_>>();
+    let (checked, mut saved) = (real(&options.paths), real(&options.cluster_paths));
+    saved.retain(|path| !path.is_dir() || !checked.iter().any(|own| own.starts_with(path)));
+    let saved: HashSet<_> = saved.iter().map(PathBuf::as_path).collect();
+    files.retain(|input| !input.real_path.iter().flat_map(|path| path.ancestors()).any(|path| saved.contains(path)));
 }

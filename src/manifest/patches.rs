@@ -9,6 +9,7 @@ use super::search::{Scope, Search, may_reach_pools, names_tolerations};
 use super::subjects::{Mount, Unjudged};
 use super::targets::{Build, Selector};
 use super::trail::Trail;
+use crate::model::POOL_LABEL;
 use crate::yaml::{Element, Error};
 
 impl<'a> Search<'_, 'a> {
@@ -45,7 +46,8 @@ impl<'a> Search<'_, 'a> {
             return Ok(());
         }
         let selector = target.cloned().unwrap_or_else(|| Selector::of_patch(patch));
-        let targets = if mentions_pools(patch) {
+        // Its namespace matters only if something in it could open a pool or ask for one.
+        let targets = if mentions(patch, may_reach_pools) {
             self.targets.find(build, &selector)
         } else {
             BTreeSet::from([selector.unseen_target(build)])
@@ -58,7 +60,9 @@ impl<'a> Search<'_, 'a> {
                 _ => (&*target.group, &*target.kind),
             };
             let namespace = &target.namespace;
-            let scope = Scope { namespace, builds: &[], patch_of: Some(build), is_processed: true, ..scope };
+            let kept_pool_label = target.pool_label.as_deref().filter(|_| !mentions(patch, may_change_pool_label));
+            let scope =
+                Scope { namespace, builds: &[], patch_of: Some(build), kept_pool_label, is_processed: true, ..scope };
             if is_json_patch(patch) {
                 for (index, operation) in patch.list().unwrap_or_default().iter().enumerate() {
                     self.operation(operation, index, of_type, scope)?;
@@ -82,7 +86,9 @@ impl<'a> Search<'_, 'a> {
         let is_copy = matches!(operation.text_at(&["op"]), Some("copy" | "move"));
         let is_partial = in_list.is_some_and(|steps| steps.len() > 1 || is_copy);
         let is_partial_affinity = shows_part_of_node_affinity(&pointer);
-        if (is_partial || is_partial_affinity) && operation.text_at(&["op"]) != Some("test") {
+        let leaves_no_term =
+            pointer.last().is_some_and(|step| step == "nodeSelectorTerms") && operation.items_of("value").is_empty();
+        if (is_partial || is_partial_affinity || leaves_no_term) && operation.text_at(&["op"]) != Some("test") {
             self.found.unjudged.push((operation.span.clone(), Unjudged::PatchResult));
             self.found.unsettled_builds.extend(scope.patch_of.and_then(|build| build.folder.clone()));
         }
@@ -124,9 +130,14 @@ fn shows_part_of_node_affinity(pointer: &[String]) -> bool {
     pointer.iter().skip_while(|step| *step != "nodeAffinity").count() > 3
 }
 
-/// Whether anything in the patch could open a pool or ask for one, so that its namespace matters.
-fn mentions_pools(patch: &Element<'_>) -> bool {
-    patch.text().is_some_and(may_reach_pools)
-        || patch.entries().any(|entry| may_reach_pools(&entry.key) || mentions_pools(&entry.value))
-        || patch.list().is_some_and(|items| items.iter().any(mentions_pools))
+fn may_change_pool_label(text: &str) -> bool {
+    let is_pointer_above_it = text.ends_with("/labels") || text.ends_with("/metadata") || text.ends_with("/template");
+    is_pointer_above_it || text == "$patch" || text.replace("~1", "/").contains(POOL_LABEL)
+}
+
+/// Whether any key or text in the patch is such.
+fn mentions(patch: &Element<'_>, is_such: fn(&str) -> bool) -> bool {
+    patch.text().is_some_and(is_such)
+        || patch.entries().any(|entry| is_such(&entry.key) || mentions(&entry.value, is_such))
+        || patch.list().is_some_and(|items| items.iter().any(|item| mentions(item, is_such)))
 }

@@ -95,6 +95,9 @@ impl<'a> Search<'_, 'a> {
         }
         if subject.form == PodForm::Patch {
             drop_deleted_labels(pod, &mut subject.pod);
+            if let Some(pool) = scope.kept_pool_label {
+                subject.pod.metadata.labels.insert(POOL_LABEL.to_owned(), pool.to_owned());
+            }
         }
         let Some(list) = spec.and_then(|spec| spec.get(TOLERATIONS)) else { return Ok(()) };
         if list.list().is_some() {

@@ -42,6 +42,8 @@ pub(super) struct Scope<'c, 'a> {
     pub builds: &'c [Build],
     /// The build in which the root is itself a patch.
     pub patch_of: Option<&'c Build>,
+    /// The pool label of that patch's target, if the patch leaves it alone.
+    pub kept_pool_label: Option<&'c str>,
     /// Whether Kustomize, Flux or Argo CD goes over the file, and may fill in placeholders.
     pub is_processed: bool,
     /// Inside a custom resource or Helm values, which may give any field a meaning of their own.

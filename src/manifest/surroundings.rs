@@ -171,6 +171,7 @@ impl<'s> Surroundings<'s> {
     ) -> Result<Subjects<'a>, Error> {
         let mut search = Search { text: self.text, targets: self.targets, found: Subjects::default() };
         let scope = Scope {
+            kept_pool_label: None,
             root,
             mount: &Mount::default(),
             mounts: 0,

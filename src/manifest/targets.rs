@@ -11,7 +11,7 @@ use super::kinds::{self, KindTrait, facts_about};
 use super::kustomize::{Kustomization, MAX_LAYERS};
 use super::{Destination, MAX_MANIFEST_MIB, Manifest, PodNamespace, manifests};
 
-use crate::model::WorkloadKind;
+use crate::model::{POOL_LABEL, WorkloadKind};
 use crate::yaml::{self, Element, Source};
 
 /// One run of Kustomize. Those with one destination sort together.
@@ -79,7 +79,7 @@ impl Selector {
         } else {
             build.destination.namespace_of(self.namespace.as_deref())
         };
-        Target { group: group.to_owned(), kind, namespace }
+        Target { group: group.to_owned(), kind, namespace, pool_label: None }
     }
 }
 
@@ -89,6 +89,8 @@ pub(super) struct Target {
     /// Empty if it is not known.
     pub kind: String,
     pub namespace: PodNamespace,
+    /// The pool that its pods name.
+    pub pool_label: Option<String>,
 }
 
 /// Those with one name sort together.
@@ -103,11 +105,14 @@ struct Resource {
     redirected: Option<PodNamespace>,
     /// The ConfigMaps and Secrets that a HelmRelease takes values from.
     values_from: Vec<String>,
+    pool_label: Option<String>,
 }
 
 impl Resource {
     fn of(manifest: &Manifest<'_, '_>) -> Self {
         let values_from = manifest.element.get("spec").map_or(&[][..], |spec| spec.items_of("valuesFrom"));
+        let pod =
+            WorkloadKind::find(manifest.group, manifest.kind).and_then(|kind| manifest.element.at(kind.pod_path()));
         Self {
             group: manifest.group.to_owned(),
             kind: manifest.kind.to_owned(),
@@ -116,13 +121,14 @@ impl Resource {
             imposed_namespace: None,
             redirected: PodNamespace::of_own_kind(manifest),
             values_from: values_from.iter().filter_map(|source| Some(source.text_at(&["name"])?.to_owned())).collect(),
+            pool_label: pod.and_then(|pod| pod.text_at(&["metadata", "labels", POOL_LABEL])).map(str::to_owned),
         }
     }
 
     fn as_target(&self, destination: &Destination) -> Target {
         let own = self.imposed_namespace.as_deref().or(self.written_namespace.as_deref());
         let namespace = self.redirected.clone().unwrap_or_else(|| destination.namespace_of(own));
-        Target { group: self.group.clone(), kind: self.kind.clone(), namespace }
+        Target { group: self.group.clone(), kind: self.kind.clone(), namespace, pool_label: self.pool_label.clone() }
     }
 }
 
@@ -150,6 +156,9 @@ impl Targets {
         if selector.kind.is_none() && found.iter().any(Target::is_workload) {
             // A Service may have its Deployment's name.
             found.retain(Target::is_workload);
+        }
+        if selector.is_loose {
+            found = found.into_iter().map(|target| Target { pool_label: None, ..target }).collect();
         }
         let unseen = selector.unseen_target(build);
         match found.first() {

@@ -359,7 +359,7 @@ fn where_a_patch_cannot_be_told_the_command_that_can_is_given_once() {
     assert_eq!(
         column(&report(&folder, ".")["notes"], ""),
         [
-            "could not tell the result of the patch at my app/kustomization.yaml:4 and my app/kustomization.yaml:6. For the exact verdict: kustomize build './my app' | taintgate check -"
+            "could not tell the result of the patch at my app/kustomization.yaml:4 and my app/kustomization.yaml:6. For the exact verdict, run this with the same options: kustomize build './my app' | taintgate check -"
         ]
     );
 }

@@ -235,5 +235,49 @@ fn a_json_patch_into_an_affinity_is_read_as_an_affinity() {
     check(&format!("{preferred}/-"), &weighing(50)).ok().says("0 denials, 0 warnings");
     // A label's key is no typo of a taint's.
     let part = check(&format!("{required}/nodeSelectorTerms/0/matchExpressions/0/key"), "gpuu").ok();
-    part.says("0 denials, 0 warnings").says("For the exact verdict: kustomize build");
+    part.says("0 denials, 0 warnings").says("with the same options: kustomize build");
+    check(&format!("{required}/nodeSelectorTerms"), "[]").says("could not tell the result of the patch");
+}
+
+#[test]
+fn a_patch_is_judged_with_the_pool_label_of_its_target() {
+    let pools =
+        "pools: [{name: a, nodeSelector: {t: a}, workloads: [{namespaces: [shop]}]}, {name: b, nodeSelector: {t: b}}]";
+    let check = |label: &str, patch: &str| {
+        let folder = overlaid(&workload("Deployment", "d", label, ""), &[]);
+        let patches = format!("patches: [{{target: {{kind: Deployment, name: d}}, patch: '{patch}'}}]");
+        for overlay in ["k/one", "k/two"] {
+            let kustomization = format!("namespace: shop\nresources: [../base]\n{patches}");
+            folder.write(&format!("{overlay}/kustomization.yaml"), kustomization);
+        }
+        folder.write("policy.yaml", policy_text(pools)).run("check -p policy.yaml k")
+    };
+    let selecting = |value: &str| format!("{{op: add, path: /spec/template/spec/nodeSelector, value: {{t: {value}}}}}");
+    let (in_b, to_a, to_b) = ("taintgate.dev/pool: b", selecting("a"), selecting("b"));
+    check(in_b, &format!("[{to_b}]")).ok().says("0 denials, 0 warnings");
+    check(in_b, &format!("[{to_a}]")).exits(1).says("contradicts the \"b\" pool");
+    check(in_b, "{spec: {template: {spec: {nodeSelector: {t: a}}}}}").exits(1).says("contradicts the \"b\" pool");
+    check(in_b, &format!("[{{op: remove, path: /spec/template/metadata/labels/taintgate.dev~1pool}}, {to_a}]")).ok();
+    // Another patch may yet give it a label.
+    check("", &format!("[{to_b}]"))
+        .ok()
+        .says("warn[placement-conflict]")
+        .says("likewise for k/two: kustomize build k/one");
+    check("taintgate.dev/pool: c", &format!("[{to_a}]")).exits(1).says("1 denial");
+}
+
+#[test]
+fn saved_output_is_not_judged_however_it_is_reached() {
+    let folder = folder();
+    folder
+        .write("m/app.yaml", pod("app", "", "").to_string())
+        .write("m/saved/all.yaml", pod("old", "", WILDCARD).to_string());
+    for arguments in
+        ["--from m/saved/all.yaml m", "--from m/saved/all.yaml m/app.yaml m/saved/all.yaml", "--from m/saved m"]
+    {
+        folder.run(&format!("check -p policy.yaml {arguments}")).ok().says("1 object");
+    }
+    for arguments in ["--from m m", "--from m m/saved/all.yaml"] {
+        folder.run(&format!("check -p policy.yaml {arguments}")).exits(1).says("wildcard-toleration");
+    }
 }

@@ -10,7 +10,7 @@ use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
 use crate::model::HOSTNAME;
 use crate::model::{NodeAffinity, NodeConstraints, Operator, Requirement, Term};
-use crate::policy::{Pool, Severity};
+use crate::policy::{Answer, Gap, Pool, Severity};
 use crate::text::listed;
 
 pub(super) static DEFINITION: Definition = Definition {
@@ -42,7 +42,14 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
         listed(&pool.requirements)
     );
     let fix = "Remove the constraint, or take the pod out of the pool.";
-    let is_uncertain = case.selection.doubt.is_some() || case.applicant.candidate.is_controller_guessed;
+    // The rest of the pod may have a label that names another pool.
+    let may_be_elsewhere =
+        case.applicant.candidate.is_partial && !pool.confines && case.selection.named(case.pod).is_none();
+    if may_be_elsewhere {
+        case.applicant.inquiry.rely_on(Answer::Unknown(Gap::RestOfPod));
+    }
+    let is_uncertain =
+        may_be_elsewhere || case.selection.doubt.is_some() || case.applicant.candidate.is_controller_guessed;
     vec![Finding::of_pools(Rule::PlacementConflict, pools, tie, path, problem, fix).only_warning_if(is_uncertain)]
 }
 
