@@ -1,12 +1,11 @@
 //! Findings tied to the objects that they are about: what `check` and `audit` hand to the output formats.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::engine::{Finding, Rule};
-use crate::policy::{Pool, Severity};
+use crate::policy::Severity;
 use crate::text::{printable, shortened};
 use crate::yaml::{Position, SourceError, Span};
 
@@ -60,15 +59,17 @@ pub struct Record {
     pub path: String,
     #[serde(flatten)]
     pub location: Option<Location>,
-    /// The pools that it is about.
-    #[serde(skip)]
-    pub pools: Vec<Arc<Pool>>,
     #[serde(skip)]
     fix_length: usize,
 }
 
 impl Record {
-    pub fn new(finding: Finding, object: ObjectName, location: Option<Location>) -> Self {
+    /// A denial that its mode holds back becomes a warning, as in the webhook.
+    pub fn new(mut finding: Finding, object: ObjectName, location: Option<Location>) -> Self {
+        if finding.severity == Severity::Deny && !finding.denies() {
+            finding.problem += &format!(" Only the mode {} keeps this from being denied.", finding.mode.as_str());
+            finding.severity = Severity::Warn;
+        }
         let (message, path, fix_length) = (finding.message(), finding.path.to_string(), finding.fix.len());
         Self {
             rule: finding.rule,
@@ -78,9 +79,12 @@ impl Record {
             object,
             path,
             location,
-            pools: finding.pools,
             fix_length,
         }
+    }
+
+    pub fn add_to_problem(&mut self, sentence: &str) {
+        self.message.insert_str(self.problem_and_fix().0.len(), &format!(" {sentence}"));
     }
 
     /// The message in two: what is wrong, and how to fix it.

@@ -1,9 +1,10 @@
 //! What a policy would deny, inject and strand in a cluster, and where the cluster has drifted from it.
 //!
-//! `workloads` puts each workload to the engine as if every mode were `enforce`. `restart` then schedules all their next
+//! `workloads` puts each workload to the engine, in the modes that `modes` gives. `restart` then schedules all their next
 //! pods on paper, and `shortages` reports those that would find no node. Nodes, NodePools, pools and claims are judged here.
 
 mod exemptions;
+mod modes;
 mod restart;
 mod room;
 mod shortages;
@@ -17,10 +18,12 @@ use serde::Serialize;
 
 use self::exemptions::Hidden;
 pub use self::exemptions::{ExemptionUse, Standing};
+pub(crate) use self::modes::Premise;
+use self::modes::modes_note;
 use self::restart::Forecaster;
 pub use self::room::{PoolSummary, Room};
 use self::workloads::Workloads;
-use crate::engine::{Finding, Missing, Modes, Origin, Outcome, Question, Request, Rule, Subject};
+use crate::engine::{Finding, Missing, Origin, Outcome, Question, Request, Rule, Subject};
 use crate::findings::{ObjectName, Record, Report};
 use crate::model::{Claim, ClaimName, Controller, Labels};
 use crate::policy::{Mode, Namespace, Policy, Pool};
@@ -116,7 +119,8 @@ pub(crate) struct Denied {
 
 /// An audit in the making.
 #[derive(Default)]
-struct Ledger {
+struct Ledger<'p> {
+    premise: Premise<'p>,
     audit: Audit,
     /// By namespace, and by position among the survey's pools.
     reach: BTreeMap<(String, usize), Reach>,
@@ -127,13 +131,18 @@ struct Ledger {
 
 /// Judges every workload as `enforce` would, and every node and pool against each other.
 pub fn audit(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
-    audit_in(Modes::Enforce, policy, snapshot)
+    let mut audit = audit_in(Premise::Enforced, policy, snapshot)?;
+    if policy.pools_and_templates().any(|pool| policy.mode_of(pool, Mode::Enforce) == Mode::Audit) {
+        audit.add_what_differs(audit_in(Premise::PoolsAsConfigured, policy, snapshot)?);
+    }
+    audit.report.notes.extend(modes_note(policy, &audit.modes));
+    Ok(audit)
 }
 
-pub(crate) fn audit_in(modes: Modes, policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
+pub(crate) fn audit_in(premise: Premise<'_>, policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     let survey = Survey::new(policy, snapshot)?;
-    let mut ledger = Ledger::new(policy);
-    let mut workloads = Workloads::judge_all(&survey, modes, &mut ledger);
+    let mut ledger = Ledger::new(policy, premise);
+    let mut workloads = Workloads::judge_all(&survey, &mut ledger);
     let forecast = Forecaster { survey: &survey, plan: &workloads.plan }.forecast();
     shortages::report(&survey, &mut workloads, &forecast, &mut ledger);
     let running: Vec<_> = snapshot.pods.iter().filter_map(|(key, pod)| survey.as_bound(key, pod)).collect();
@@ -152,14 +161,14 @@ pub(crate) fn audit_in(modes: Modes, policy: &Policy, snapshot: &Snapshot) -> Re
     if snapshot.only_namespace.is_none() {
         judge_nodes_and_pools(&survey, &mut ledger);
     }
-    Ok(ledger.finish(&survey, modes))
+    Ok(ledger.finish(&survey))
 }
 
 /// Only who would be refused, which is all that `init` needs.
 pub(crate) fn denials(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Error> {
     let survey = Survey::new(policy, snapshot)?;
-    let mut ledger = Ledger::new(policy);
-    for judged in Workloads::judge_all(&survey, Modes::Enforce, &mut ledger).judged {
+    let mut ledger = Ledger::new(policy, Premise::Enforced);
+    for judged in Workloads::judge_all(&survey, &mut ledger).judged {
         ledger.add_findings(&judged.name, judged.findings);
     }
     judge_claims(&survey, &mut ledger);
@@ -169,9 +178,7 @@ pub(crate) fn denials(policy: &Policy, snapshot: &Snapshot) -> Result<Audit, Err
 fn namespaces_by_mode(survey: &Survey<'_>, namespaces: BTreeSet<&str>) -> BTreeMap<&'static str, Vec<String>> {
     let mut by_mode = BTreeMap::<_, Vec<_>>::new();
     for name in namespaces.into_iter().filter(|name| !survey.policy.ignores(name)) {
-        let request =
-            Request::new(Question::WithoutRules, Subject::Tolerations(&[]), Namespace::Named(name), Origin::Stated);
-        let mode = survey.evaluate(&Request { modes: Modes::Configured, ..request }).mode;
+        let mode = survey.mode_under(survey.policy, Namespace::Named(name));
         by_mode.entry(mode.as_str()).or_default().push(name.to_owned());
     }
     by_mode
@@ -214,11 +221,11 @@ fn judge_nodes_and_pools(survey: &Survey<'_>, ledger: &mut Ledger) {
     }
 }
 
-impl Ledger {
-    fn new(policy: &Policy) -> Self {
+impl<'p> Ledger<'p> {
+    fn new(policy: &Policy, premise: Premise<'p>) -> Self {
         let now = SystemTime::now();
         let exemptions = policy.exemptions.iter().map(|exemption| ExemptionUse::new(exemption, now)).collect();
-        Self { audit: Audit { exemptions, ..Audit::default() }, ..Self::default() }
+        Self { premise, audit: Audit { exemptions, ..Audit::default() }, ..Self::default() }
     }
 
     fn judge(
@@ -228,7 +235,8 @@ impl Ledger {
         subject: Subject<'_>,
         namespace: Namespace<'_>,
     ) -> Outcome {
-        let outcome = survey.evaluate(&Request::new(Question::Audit, subject, namespace, Origin::Stored));
+        let request = Request::new(Question::Audit, subject, namespace, Origin::Stored);
+        let outcome = survey.evaluate(&Request { modes: self.premise.modes_in(survey, namespace), ..request });
         self.note_outcome(name, &outcome);
         self.add_findings(name, outcome.findings.iter().cloned());
         self.audit.report.objects += usize::from(!matches!(subject, Subject::Pool(_)));
@@ -257,7 +265,7 @@ impl Ledger {
         self.audit.report.errors.push(SourceError::new("incomplete", message));
     }
 
-    fn finish(mut self, survey: &Survey<'_>, judged_in: Modes) -> Audit {
+    fn finish(mut self, survey: &Survey<'_>) -> Audit {
         let snapshot = survey.snapshot;
         self.report_missing(snapshot);
         if snapshot.is_saved && snapshot.pods.is_empty() {
@@ -290,7 +298,6 @@ impl Ledger {
             notes.push(Claim::NOT_SERVED.to_owned());
         }
         notes.extend(survey.release_note(|_| true));
-        notes.extend(modes_note(survey.policy, judged_in, &audit.modes));
         audit
     }
 
@@ -329,20 +336,4 @@ impl Ledger {
             self.fail(format!("{}, so they were not compared with the policy", snapshot.why_unread(Kind::NodePools)));
         }
     }
-}
-
-/// For a policy that is rolled out in stages.
-fn modes_note(policy: &Policy, judged_in: Modes, modes: &BTreeMap<&str, Vec<String>>) -> Option<String> {
-    let softened = policy.pools_and_templates().filter(|pool| policy.mode_of(pool, Mode::Enforce) != Mode::Enforce);
-    let softened: Vec<_> =
-        softened.map(|pool| format!("{} for the pool {}", pool.mode.as_str(), quoted(&pool.name))).collect();
-    if policy.modes.is_empty() && softened.is_empty() {
-        return None;
-    }
-    let today = modes.iter().map(|(mode, namespaces)| format!("{mode} in {}", listed(namespaces))).chain(softened);
-    let except = if judged_in == Modes::EnforceLivePools { " but the pools in audit" } else { "" };
-    Some(format!(
-        "everything{except} was judged as in enforce. The policy has {}",
-        today.collect::<Vec<_>>().join("; ")
-    ))
 }

@@ -103,7 +103,8 @@ pub(super) struct Shortage {
     pub pods: usize,
     pub is_running: bool,
     pub placed_at_best: usize,
-    /// What kept one of its pods off the nodes.
+    /// One of its pods that found no node, and what kept it off them.
+    pub example: PodId,
     pub obstacles: String,
     pub new_node: NewNode,
 }
@@ -191,6 +192,7 @@ impl Forecaster<'_, '_> {
                     pods: 0,
                     is_running: false,
                     placed_at_best: 0,
+                    example: pod,
                     obstacles: self.obstacles(&with_policy, &empty, pod),
                     new_node: self.survey.growth.node_for(&after[pod]),
                 });
@@ -286,6 +288,7 @@ impl Forecaster<'_, '_> {
                 pods: record.owed,
                 is_running: record.is_running,
                 placed_at_best: record.placed_at_best,
+                example: pod,
                 obstacles,
                 new_node: self.survey.growth.node_for(&after.waiting[pod]),
             });

@@ -8,7 +8,8 @@ use super::{AtRisk, Ledger, PoolOverflow};
 use crate::engine::{Finding, Modes, Observation, Origin, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
-use crate::policy::{Namespace, Pool, Severity};
+use crate::policy::{Namespace, Severity};
+use crate::scheduler::WholePod;
 use crate::snapshot::{Kind, NewNode, Survey};
 use crate::text::{counted, listed, quoted};
 
@@ -20,14 +21,15 @@ pub(super) fn report(survey: &Survey<'_>, workloads: &mut Workloads<'_, '_>, for
         let judged = &mut workloads.judged[shortage.workload];
         let can_grow = shortage.new_node != NewNode::No;
         if shortage.is_policys {
-            let finding = observe(shortage).and_then(|seen| weigh(survey, judged, seen, ledger));
+            let finding = observe(shortage)
+                .and_then(|seen| weigh(survey, judged, &workloads.plan.after[shortage.example], seen, ledger));
             add(judged, finding, shortage, ledger);
         } else if !can_grow && ledger.audit.at_risk.last().is_none_or(|last| last.object != judged.name) {
             ledger.audit.at_risk.push(at_risk(&judged.name, shortage));
         }
     }
     for overflow in &forecast.overflows {
-        report_overflow(survey, &mut workloads.judged, forecast, overflow, ledger);
+        report_overflow(survey, workloads, forecast, overflow, ledger);
     }
     report_blindness(survey, workloads, forecast, ledger);
 }
@@ -84,15 +86,17 @@ fn observe(shortage: &Shortage) -> Option<Observation> {
     })
 }
 
-fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &mut Ledger) -> Option<Finding> {
+fn weigh(
+    survey: &Survey<'_>,
+    judged: &Judged,
+    pod: &WholePod<'_>,
+    mut seen: Observation,
+    ledger: &mut Ledger,
+) -> Option<Finding> {
     seen.is_certain &= !judged.is_dormant;
     let next = judged.next.as_ref()?;
-    let has_node = |pool: &&Pool| {
-        let mut nodes = survey.membership.nodes_of(pool).iter();
-        survey.growth.can_grow(pool) || nodes.any(|whole| pool.opens_node_to(&next.without_policy, &whole.node))
-    };
     if seen.rule == Rule::NoEligibleNode
-        && let Some(pool) = next.outcome.outranked().find(has_node)
+        && let Some(pool) = survey.better_pool(&next.outcome, pod, &next.without_policy)
     {
         seen.fix +=
             &format!(" The pool {} selects it too, and would take it with a higher priority.", quoted(&pool.name));
@@ -102,6 +106,7 @@ fn weigh(survey: &Survey<'_>, judged: &Judged, mut seen: Observation, ledger: &m
         // The policy does not judge it, and can still take its room. That is a fault of the pools, like a node's.
         Request::new(Question::WithoutRules, Subject::Taints(&[]), Namespace::None, Origin::Stored)
     } else {
+        // No mode softens a lack of nodes.
         submission.request(Question::WithoutRules, Modes::Enforce)
     };
     let mut outcome = survey.evaluate(&Request { observations: &observations, ..request });
@@ -133,7 +138,7 @@ fn at_risk(name: &ObjectName, Shortage { cause, obstacles, pods, placed_at_best,
 /// Which of the rivals loses is the scheduler's choice, so each gets a warning and the pool gets the denial.
 fn report_overflow(
     survey: &Survey<'_>,
-    judged: &mut [Judged],
+    workloads: &mut Workloads<'_, '_>,
     forecast: &Forecast,
     overflow: &Overflow,
     ledger: &mut Ledger,
@@ -141,8 +146,9 @@ fn report_overflow(
     let rivals = overflow.rivals.iter().map(|position| &forecast.shortages[*position]);
     let (mut denial, mut names) = (None, Vec::new());
     for shortage in rivals.clone() {
-        let judged = &mut judged[shortage.workload];
-        let Some(mut finding) = observe(shortage).and_then(|seen| weigh(survey, judged, seen, ledger)) else {
+        let judged = &mut workloads.judged[shortage.workload];
+        let pod = &workloads.plan.after[shortage.example];
+        let Some(mut finding) = observe(shortage).and_then(|seen| weigh(survey, judged, pod, seen, ledger)) else {
             continue;
         };
         if finding.severity == Severity::Deny && denial.is_none() {

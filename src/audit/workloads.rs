@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::restart::{Comeback, Plan, WorkloadId};
 use super::{AtRisk, Denied, Injected, Ledger};
-use crate::engine::{self, Finding, Modes, Outcome, Question, Rule};
+use crate::engine::{self, Finding, Outcome, Question, Rule};
 use crate::findings::ObjectName;
 use crate::model::{Controller, Labels, PodSpec};
-use crate::policy::{Mode, PoolId, Severity};
+use crate::policy::{Namespace, PoolId, Severity};
 use crate::scheduler::nodes::is_virtual;
 use crate::snapshot::{
     Blindness, ClaimFollower, Group, Key, Kind, NextPod, Shape, StoredPod, Submission, Successors, Survey,
@@ -35,7 +35,6 @@ impl Judged {
 
 pub(super) struct Workloads<'s, 'a> {
     survey: &'s Survey<'a>,
-    modes: Modes,
     claims: ClaimFollower<'a>,
     pub judged: Vec<Judged>,
     pub plan: Plan<'a>,
@@ -53,9 +52,9 @@ struct Tally {
 }
 
 impl<'s, 'a> Workloads<'s, 'a> {
-    pub fn judge_all(survey: &'s Survey<'a>, modes: Modes, ledger: &mut Ledger) -> Self {
+    pub fn judge_all(survey: &'s Survey<'a>, ledger: &mut Ledger) -> Self {
         let claims = ClaimFollower::new(survey.snapshot);
-        let mut all = Self { survey, modes, claims, judged: Vec::new(), plan: Plan::default(), blindness: Vec::new() };
+        let mut all = Self { survey, claims, judged: Vec::new(), plan: Plan::default(), blindness: Vec::new() };
         for (name, group) in survey.snapshot.groups() {
             if survey.snapshot.is_judged(&name.namespace) {
                 all.judge(name, &group, ledger);
@@ -68,7 +67,8 @@ impl<'s, 'a> Workloads<'s, 'a> {
 
     fn judge(&mut self, name: ObjectName, group: &Group<'a>, ledger: &mut Ledger) {
         let is_ignored = self.survey.policy.ignores(&name.namespace);
-        let mut successors = Successors::new(self.survey, group, self.modes);
+        let modes = ledger.premise.modes_in(self.survey, Namespace::Named(&name.namespace));
+        let mut successors = Successors::new(self.survey, group, modes);
         let mut tally = Tally::default();
         if let Some(next) = successors.of_template(Question::Audit) {
             tally.add_next(&name, Rc::new(next), ledger);
@@ -129,7 +129,8 @@ impl<'s, 'a> Workloads<'s, 'a> {
         let is_intruder = *known.entry(kind).or_insert_with(|| {
             let mut submission = Submission::of_stored(&name.namespace, pod.to_pod());
             submission.pod.spec.node_name.clone_from(&pod.node);
-            let mut outcome = self.survey.evaluate(&submission.request(Question::Running, self.modes));
+            let modes = ledger.premise.modes_in(self.survey, Namespace::Named(&name.namespace));
+            let mut outcome = self.survey.evaluate(&submission.request(Question::Running, modes));
             if pod.node.is_empty() {
                 outcome.findings.retain(|finding| finding.rule != Rule::PoolAccess);
             }
@@ -216,7 +217,7 @@ impl Tally {
             return;
         }
         self.add(name, &next.outcome, ledger);
-        for own in next.outcome.applied().filter(|own| own.mode != Mode::Audit) {
+        for own in next.outcome.injected() {
             let (_, added) = self.applied.entry(own.pool.id.clone()).or_insert_with(|| (own.pool.name.clone(), None));
             if added.is_none() {
                 *added = own.describe_added();
@@ -234,7 +235,7 @@ impl Tally {
     }
 }
 
-impl Ledger {
+impl Ledger<'_> {
     fn note_pools(
         &mut self,
         survey: &Survey<'_>,

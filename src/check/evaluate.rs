@@ -19,15 +19,9 @@ impl Reading<'_> {
         let subject = subject_of(found, question);
         let origin = if found.is_controller_guessed { Origin::Guessed } else { Origin::Stated };
         let observations = observations_of(found);
-        // What is written into a file must be what the webhook would inject.
-        let modes = if question == Question::Mutate { Modes::EnforceLivePools } else { Modes::Enforce };
         let request = Request::new(question, subject, namespace, origin);
-        let outcome = self.evaluate(&Request {
-            modes,
-            location: found.site.path.clone(),
-            observations: &observations,
-            ..request
-        });
+        let outcome =
+            self.evaluate(Request { location: found.site.path.clone(), observations: &observations, ..request });
 
         let mut doubts = self.doubts.borrow_mut();
         doubts.disputed.extend(self.scanner.inventory.disputes_about(self.scanner.policy, pod, namespace.name()));
@@ -41,12 +35,13 @@ impl Reading<'_> {
 
     pub fn judge(&self, subject: Subject<'_>, namespace: Namespace<'_>, location: &FieldPath) -> Vec<Finding> {
         let request = Request::new(Question::Predict, subject, namespace, Origin::Stated);
-        self.evaluate(&Request { location: location.clone(), ..request }).findings
+        self.evaluate(Request { location: location.clone(), ..request }).findings
     }
 
-    fn evaluate(&self, request: &Request<'_>) -> Outcome {
-        let policy = self.scanner.policy;
-        let mut outcome = engine::evaluate(policy, request, &self.scanner.inventory.objects);
+    /// A pool keeps its own mode, so that `mutate` writes what the webhook would inject, and `check` accepts that.
+    fn evaluate(&self, request: Request<'_>) -> Outcome {
+        let (policy, request) = (self.scanner.policy, Request { modes: Modes::EnforceNamespaces, ..request });
+        let mut outcome = engine::evaluate(policy, &request, &self.scanner.inventory.objects);
         let mut doubts = self.doubts.borrow_mut();
         for missing in &outcome.missing {
             match missing {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Diff, joined};
-use crate::audit::{Audit, audit_in};
-use crate::engine::{Modes, Rule};
+use crate::audit::{Audit, Premise, audit_in};
+use crate::engine::Rule;
 use crate::findings::{ObjectName, Record};
 use crate::policy::{Mode, Policy, Severity};
 use crate::snapshot::{Error, Snapshot};
@@ -40,18 +40,14 @@ pub enum Effect {
 impl Diff {
     /// Fills in [`Self::impact`]. A namespace's mode that the change leaves alone counts as `enforce`, as in any audit.
     pub fn measure_on(&mut self, snapshot: &Snapshot, old: &Policy, new: &Policy) -> Result<(), Error> {
-        // A pool's mode counts only where a namespace's is stricter.
-        let is_draft = old.strictest_mode().max(new.strictest_mode()) == Mode::Audit;
-        let modes = if is_draft { Modes::Enforce } else { Modes::EnforceLivePools };
-        let audit = |policy| audit_in(modes, policy, snapshot);
-        let (before, after) = (audit(old)?, audit(new)?);
-        let (old, new) = (Side::new(old, &before), Side::new(new, &after));
+        let before = audit_in(Premise::ComparedWith(new), old, snapshot)?;
+        let after = audit_in(Premise::ComparedWith(old), new, snapshot)?;
         let mut workloads = Vec::new();
         let mut add = |effect, object: &ObjectName, detail| {
             workloads.push(WorkloadChange { effect, object: object.clone(), detail })
         };
 
-        let (denied_before, denied_after) = (old.denials(&new), new.denials(&old));
+        let (denied_before, denied_after) = (denials(&before), denials(&after));
         for (key @ (object, rule, _), record) in &denied_after {
             if !denied_before.contains_key(key) {
                 let effect = if is_stranding(*rule) { Effect::Stranded } else { Effect::Denied };
@@ -64,7 +60,7 @@ impl Diff {
             add(Effect::Cleared, object, format!("{} no longer applies", rule.id()));
         }
 
-        let (sent_before, sent_after, nowhere) = (old.injections(&new), new.injections(&old), BTreeSet::new());
+        let (sent_before, sent_after, nowhere) = (injections(&before), injections(&after), BTreeSet::new());
         for object in sent_before.keys().chain(sent_after.keys()).collect::<BTreeSet<_>>() {
             let [from, to] = [&sent_before, &sent_after].map(|sent| sent.get(object).unwrap_or(&nowhere));
             let describe = |pools: &BTreeSet<&str>| if pools.is_empty() { "no pool".to_owned() } else { joined(pools) };
@@ -78,7 +74,11 @@ impl Diff {
 
         let errors = before.report.errors.iter().chain(&after.report.errors).map(ToString::to_string);
         let errors = errors.collect::<BTreeSet<_>>().into_iter().collect();
-        self.impact = Some(Impact { workloads, errors, notes: after.report.notes.clone() });
+        let mut notes = after.report.notes.clone();
+        if after.modes.keys().any(|mode| *mode != Mode::Enforce.as_str()) {
+            notes.push("a namespace whose mode does not change was judged as in enforce".to_owned());
+        }
+        self.impact = Some(Impact { workloads, errors, notes });
         Ok(())
     }
 }
@@ -87,50 +87,11 @@ fn is_stranding(rule: Rule) -> bool {
     matches!(rule, Rule::NoEligibleNode | Rule::PoolCapacity)
 }
 
-/// One policy and its audit.
-struct Side<'a> {
-    policy: &'a Policy,
-    audit: &'a Audit,
-    modes: BTreeMap<&'a str, Mode>,
+fn denials(audit: &Audit) -> BTreeMap<(&ObjectName, Rule, &str), &Record> {
+    let denials = audit.report.findings.iter().filter(|record| record.severity == Severity::Deny);
+    denials.map(|record| ((&record.object, record.rule, record.path.as_str()), record)).collect()
 }
 
-impl<'a> Side<'a> {
-    fn new(policy: &'a Policy, audit: &'a Audit) -> Self {
-        let namespaces_in = |mode: Mode| {
-            audit.modes.get(mode.as_str()).into_iter().flatten().map(move |namespace| (namespace.as_str(), mode))
-        };
-        Self { policy, audit, modes: Mode::ALL.into_iter().flat_map(namespaces_in).collect() }
-    }
-
-    /// The strictest in which any of these pools treats the object.
-    fn mode(&self, object: &ObjectName, pools: &[&str]) -> Mode {
-        let own = self.modes.get(object.namespace.as_str()).copied().unwrap_or(self.policy.mode);
-        let of_pool = |name: &&str| self.policy.pool(name, None).map_or(own, |pool| self.policy.mode_of(&pool, own));
-        pools.iter().map(of_pool).max().unwrap_or(own)
-    }
-
-    /// Whether something that takes the mode `needed` is switched off here, and on under the other policy.
-    fn is_only_off_here(&self, other: &Self, needed: Mode, object: &ObjectName, pools: &[&str]) -> bool {
-        self.mode(object, pools) < needed && other.mode(object, pools) >= needed
-    }
-
-    fn denials(&self, other: &Self) -> BTreeMap<(&'a ObjectName, Rule, &'a str), &'a Record> {
-        let denials = self.audit.report.findings.iter().filter(|record| {
-            // Injection strands a pod, and `warn` injects.
-            let needed = if is_stranding(record.rule) { Mode::Warn } else { Mode::Enforce };
-            let pools: Vec<_> = record.pools.iter().map(|pool| pool.name.as_str()).collect();
-            record.severity == Severity::Deny && !self.is_only_off_here(other, needed, &record.object, &pools)
-        });
-        denials.map(|record| ((&record.object, record.rule, record.path.as_str()), record)).collect()
-    }
-
-    fn injections(&self, other: &Self) -> BTreeMap<&'a ObjectName, BTreeSet<&'a str>> {
-        let mut sent = BTreeMap::new();
-        for injected in &self.audit.injections {
-            let mut pools: BTreeSet<_> = injected.pools.iter().map(String::as_str).collect();
-            pools.retain(|pool| !self.is_only_off_here(other, Mode::Warn, &injected.object, &[pool]));
-            sent.insert(&injected.object, pools);
-        }
-        sent
-    }
+fn injections(audit: &Audit) -> BTreeMap<&ObjectName, BTreeSet<&str>> {
+    audit.injections.iter().map(|own| (&own.object, own.pools.iter().map(String::as_str).collect())).collect()
 }

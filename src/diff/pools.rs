@@ -176,9 +176,7 @@ impl Comparison<'_> {
         if from != to && old.is_template() && new.is_template() {
             self.add(Placement, name, format!("its values come from the label {}, not {}", joined(to), joined(from)));
         }
-        // A pool's mode counts only where a namespace's is stricter.
-        let ceiling = self.old.strictest_mode().max(self.new.strictest_mode());
-        let (from, to) = (old.mode.min(ceiling), new.mode.min(ceiling));
+        let (from, to) = (old.mode, new.mode);
         let detail = format!("its mode goes from {} to {}", from.as_str(), to.as_str());
         if from == policy::Mode::Enforce && to < from && (old.is_reserved() || old.confines) {
             self.add_for(&Pods::everyone(), AccessGained, name, &format!("{detail}, which refuses nobody"));

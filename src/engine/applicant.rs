@@ -135,7 +135,7 @@ impl<'a> Applicant<'a> {
     #[must_use]
     pub fn in_modes(self, modes: Modes) -> Self {
         let mode = match modes {
-            Modes::Enforce | Modes::EnforceLivePools => Mode::Enforce,
+            Modes::Enforce | Modes::EnforceNamespaces => Mode::Enforce,
             Modes::Configured if self.is_ignored() => self.policy.mode,
             Modes::Configured => self.policy.mode_in(&self.candidate).unwrap_or_else(|gap| {
                 self.inquiry.rely_on(Answer::Unknown(gap));
@@ -147,9 +147,8 @@ impl<'a> Applicant<'a> {
 
     pub fn mode_of(&self, pool: &Pool) -> Mode {
         match self.modes {
-            Modes::Configured => self.policy.mode_of(pool, self.mode),
-            Modes::EnforceLivePools if pool.mode == Mode::Audit => Mode::Audit,
-            Modes::Enforce | Modes::EnforceLivePools => Mode::Enforce,
+            Modes::Configured | Modes::EnforceNamespaces => self.policy.mode_of(pool, self.mode),
+            Modes::Enforce => Mode::Enforce,
         }
     }
 

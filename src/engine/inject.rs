@@ -5,7 +5,7 @@ use super::injected::Record;
 use super::patch::Patcher;
 use super::selection::Selection;
 use super::{Added, PoolOutcome};
-use crate::model::{Operator, Requirement, Toleration};
+use crate::model::{Operator, Pod, PodSpec, Requirement, Toleration};
 use crate::policy::Pool;
 
 /// The selection's pools, as they stand before anything is added.
@@ -37,6 +37,16 @@ pub(super) fn inject(
         names.extend([if names.is_empty() { "" } else { "," }, &own.pool.name]);
     }
     patcher.annotate_pools(names);
+}
+
+/// The spec as it would be if the pod were sent to this pool and to no other.
+pub fn spec_in_pool(spec: PodSpec, pool: &Pool) -> PodSpec {
+    let pod = Pod { spec, ..Pod::default() };
+    let mut patcher = Patcher::in_memory(&pod);
+    let mut injector = Injector { patcher: &mut patcher, record: None };
+    injector.add_tolerations(pool);
+    injector.add_affinity(pool);
+    patcher.finish().0.into_owned().spec
 }
 
 struct Injector<'i, 'p> {

@@ -34,6 +34,7 @@ mod verdict;
 pub use applicant::{CONTROLLER_ACCOUNTS, CONTROLLER_MANAGER, DAEMON_SET_CONTROLLER, is_mirror};
 pub use cluster::{AdmissionDefaults, Cluster, Lookup, Missing, NodeSearch};
 pub use finding::{Finding, distinct};
+pub(crate) use inject::spec_in_pool;
 pub use injected::Injected;
 pub use known_objects::KnownObjects;
 pub use outcome::{Added, Exempted, Outcome, Parking, PoolOutcome};

@@ -49,6 +49,11 @@ impl Outcome {
         self.pools.iter().filter(|pool| pool.reason.is_applied())
     }
 
+    /// Those of them that their mode lets be injected.
+    pub fn injected(&self) -> impl Iterator<Item = &PoolOutcome> {
+        self.applied().filter(|pool| pool.mode != Mode::Audit)
+    }
+
     /// Whether [`Self::open_pools`] has the pool.
     pub fn may_use(&self, pool: &Pool) -> bool {
         self.open_pools.iter().any(|open| open.id == pool.id || (open.is_template() && open.id.rank == pool.id.rank))

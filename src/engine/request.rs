@@ -108,8 +108,8 @@ pub enum Modes {
     Configured,
     /// Everything as if in `enforce`.
     Enforce,
-    /// The same, but a pool whose own mode is `audit` stays so, and takes no pod from another.
-    EnforceLivePools,
+    /// Every namespace as if in `enforce`. A pool keeps its own mode, so one in `audit` takes no pod from another.
+    EnforceNamespaces,
 }
 
 /// A fault that only a front end can see, such as a misspelt field or a pool with too little room.

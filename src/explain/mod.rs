@@ -18,10 +18,10 @@ pub use self::groups::NodeGroup;
 use self::target::Prepared;
 pub use self::target::Target;
 use self::wording::{notes, raise_priority, recreate, smallest_fix};
-use crate::engine::Missing;
+use crate::engine::{Missing, PoolOutcome};
 use crate::findings::{ObjectName, Record};
 use crate::model::Controller;
-use crate::policy::{POOL_LABEL, Policy, Severity};
+use crate::policy::{Mode, POOL_LABEL, Policy, Severity};
 use crate::snapshot::{Error, NewNode, Snapshot, Survey};
 
 #[derive(Serialize)]
@@ -64,6 +64,14 @@ pub struct PoolMatch {
     pub name: String,
     pub applied: bool,
     pub reason: String,
+}
+
+impl PoolMatch {
+    fn new(own: &PoolOutcome, namespace_mode: Mode) -> Self {
+        let is_held_back = own.reason.is_applied() && own.mode == Mode::Audit && namespace_mode != Mode::Audit;
+        let reason = own.reason.describe() + if is_held_back { ", but its own mode is audit" } else { "" };
+        Self { name: own.pool.name.clone(), applied: own.reason.is_applied() && !is_held_back, reason }
+    }
 }
 
 /// The positions of the two waiting pods: the one asked about, and the one that enforcing would put in its place.
@@ -113,15 +121,7 @@ fn explain_one(survey: &Survey<'_>, target: &Target) -> Result<Explanation, Erro
         nodes,
         new_node_from: if let NewNode::From(maker) = &new_node { Some(maker.clone()) } else { None },
         bound_to: prepared.bound_to.clone(),
-        pools: outcome
-            .pools
-            .iter()
-            .map(|own| PoolMatch {
-                name: own.pool.name.clone(),
-                applied: own.reason.is_applied(),
-                reason: own.reason.describe(),
-            })
-            .collect(),
+        pools: outcome.pools.iter().map(|own| PoolMatch::new(own, outcome.mode)).collect(),
         blocked: grouping.into_sorted(),
         smallest_fix: None,
         findings: outcome
@@ -138,8 +138,7 @@ fn explain_one(survey: &Survey<'_>, target: &Target) -> Result<Explanation, Erro
             Some(recreate(&prepared))
         } else {
             let is_authors = explanation.blocked.first().is_some_and(|nearest| nearest.fixer() == Fixer::Author);
-            let by_priority =
-                if is_authors { None } else { raise_priority(survey.snapshot, &prepared, &explanation.blocked) };
+            let by_priority = if is_authors { None } else { raise_priority(survey, &prepared) };
             by_priority.or_else(|| smallest_fix(&explanation.blocked))
         };
     }

@@ -40,7 +40,7 @@ pub(super) struct Prepared<'a> {
     /// The spec as its author wrote it, as far as can be told.
     pub written: PodSpec,
     pub followed: ResolvedClaims,
-    /// The pod, and then the pod that would take its place with every mode at `enforce`.
+    /// The pod, and then the pod that would take its place with its namespace in `enforce`.
     pub waiting: [WholePod<'a>; 2],
     pub bound: Vec<WholePod<'a>>,
     pub bound_to: Option<String>,
@@ -141,7 +141,7 @@ impl Target {
             }
         }
         let is_daemon = submission.controller == Some(Controller::DaemonSet);
-        let enforced = survey.evaluate(&submission.request(Question::Predict, Modes::Enforce));
+        let enforced = survey.evaluate(&submission.request(Question::Predict, Modes::EnforceNamespaces));
         let enforced = Shape { spec: Arc::new(submission.stored_spec(&enforced)), ..shape.clone() };
         let followed = ClaimFollower::new(snapshot).for_new_pod(namespace, &claims);
         let freed: Vec<_> = if is_daemon {
@@ -173,13 +173,19 @@ fn prepare_stored<'a>(survey: &Survey<'a>, key: &'a Key, pod: &'a StoredPod) -> 
     let owner = snapshot.owner_of(key, pod);
     let group = snapshot.group(&owner);
     let submission = Submission::of_stored(namespace, pod.to_pod());
-    let outcome = survey.evaluate(&submission.request(Question::Explain, Modes::Configured));
-    let anew = Successors::new(survey, &group, Modes::Enforce).of(pod).shape.clone();
+    let explain = |sent: &Submission| survey.evaluate(&sent.request(Question::Explain, Modes::Configured));
+    let mut outcome = explain(&submission);
+    let as_sent = without_injection(survey.policy, pod.to_pod(), &PodSpec::default());
+    if pod.annotations.injected.is_some() {
+        // A new pod would come without what the webhook gave this one, which another pool might contradict.
+        outcome.findings = explain(&Submission::of_stored(namespace, as_sent.clone())).findings;
+    }
+    let anew = Successors::new(survey, &group, Modes::EnforceNamespaces).of(pod).shape.clone();
     let followed = ClaimFollower::new(snapshot).for_stored_pod(namespace, name, &pod.claims, &pod.status.made_claims);
     let written = match snapshot.maker_of(namespace, pod) {
         Some(maker) => PodSpec::clone(&maker.template.spec),
         None if pod.daemon_node.is_some() => PodSpec::clone(&pod.shape.spec),
-        None => without_injection(survey.policy, pod.to_pod(), &PodSpec::default()).spec,
+        None => as_sent.spec,
     };
     Prepared {
         existence: Existence::Stored,

@@ -3,13 +3,13 @@
 use super::target::{Existence, Prepared};
 use super::{ASKED, Blocker, BlockerKind, Explanation, Fixer, NodeGroup, blockers};
 use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND};
-use crate::policy::{Mode, Pool};
+use crate::policy::Mode;
 use crate::scheduler::WholePod;
 use crate::snapshot::{Kind, NewNode, Snapshot, Survey, Trouble};
 use crate::text::{counted, listed, printable, quoted};
 
 pub(super) fn recreate(prepared: &Prepared<'_>) -> String {
-    if prepared.outcome.mode == Mode::Audit || prepared.outcome.applied().any(|own| own.mode == Mode::Audit) {
+    if prepared.outcome.mode == Mode::Audit {
         "Create the pod anew while the webhook is in enforce or warn mode, so that it is injected.".to_owned()
     } else {
         "Delete the pod and have it created anew: as it would be made and injected today, it fits.".to_owned()
@@ -17,17 +17,11 @@ pub(super) fn recreate(prepared: &Prepared<'_>) -> String {
 }
 
 /// Where only the order of pools keeps the pod off nodes that suit it.
-pub(super) fn raise_priority(snapshot: &Snapshot, prepared: &Prepared<'_>, blocked: &[NodeGroup]) -> Option<String> {
-    let is_placement = |own: &Blocker| matches!(own.kind, BlockerKind::Taint | BlockerKind::Affinity);
-    let nodes =
-        || blocked.iter().filter(|group| group.blockers.iter().all(is_placement)).flat_map(|group| &group.nodes);
-    let would_suit =
-        |pool: &&Pool| nodes().any(|name| pool.opens_node_to(&prepared.written, &snapshot.nodes[name].node));
-    let name = quoted(&prepared.outcome.outranked().find(would_suit)?.name);
-    let fix = format!(
-        "The pool {name} selects it too, and has a node for it: have an administrator give that pool a higher priority."
-    );
-    prepared.written.required_terms().is_none().then_some(fix)
+pub(super) fn raise_priority(survey: &Survey<'_>, prepared: &Prepared<'_>) -> Option<String> {
+    let name = quoted(&survey.better_pool(&prepared.outcome, &prepared.waiting[ASKED], &prepared.written)?.name);
+    Some(format!(
+        "The pool {name} selects it too, and suits it: have an administrator give that pool a higher priority."
+    ))
 }
 
 /// The fix for the nodes that the pod was meant for. If that is someone else's to make, the author's own way comes first.
@@ -189,8 +183,9 @@ fn injection_notes(existence: Existence, outcome: &Outcome) -> Vec<String> {
     };
     let notes = [false, true].into_iter().map(|is_audited| (is_audited, changes(is_audited)));
     let note = |(is_audited, changes)| match (existence, is_audited) {
-        (Existence::Stored, _) => {
-            format!("This pod missed injection. Recreated in enforce or warn mode, it would get {changes}")
+        (Existence::Stored, false) => format!("This pod missed injection. Recreated, it would get {changes}"),
+        (Existence::Stored, true) => {
+            format!("In audit mode nothing is injected. Recreated in enforce or warn mode, it would get {changes}")
         }
         (Existence::DaemonTemplate, _) => {
             format!("The controller picks nodes by the template, which does not get {changes}")

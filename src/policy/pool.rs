@@ -138,13 +138,6 @@ impl Pool {
         !self.requirements.is_empty() && self.requirements.iter().all(|requirement| requirement.matches(&node.labels))
     }
 
-    /// Whether the node has this pool's labels, and no taint that would keep the pod off once it is injected.
-    pub fn opens_node_to(&self, spec: &PodSpec, node: &Node) -> bool {
-        let is_injected = |taint| self.taints.iter().any(|own| own.toleration.tolerates(taint));
-        let mut hard = node.taints.iter().filter(|taint| taint.effect.is_hard());
-        self.has_labelled(node) && hard.all(|taint| spec.tolerates(taint) || is_injected(taint))
-    }
-
     /// Whether the node is one of this pool's: by its labels, or by its taints if the pool names no labels.
     pub fn claims(&self, node: &Node) -> bool {
         if self.requirements.is_empty() {

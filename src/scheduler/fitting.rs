@@ -18,7 +18,7 @@ use super::filters::resources::{Capacity, Requests};
 use super::filters::spread::{self, DomainCounts, SkewLimit};
 use super::filters::{Obstacle, fixed_obstacles, pod_affinity};
 use super::node_sets::{NodeSet, NodeSets};
-use super::nodes::{NodeId, NodeIndex};
+use super::nodes::{NodeId, NodeIndex, WholeNode};
 use super::quantity::Quantity;
 use super::topology::{Counts, Queries, QueryId};
 use crate::model::{Labels, PodSpec};
@@ -41,6 +41,16 @@ pub(crate) struct WholePod<'a> {
     /// Where it is bound or, for a pod that waits, where the pod that it replaces was.
     pub node: Option<NodeId>,
     pub is_terminating: bool,
+}
+
+impl WholePod<'_> {
+    /// Whether the node, were it empty, has all that the pod requests. One of unknown size has.
+    pub fn is_within(&self, node: &WholeNode) -> bool {
+        node.allocatable.as_ref().is_none_or(|allocatable| {
+            let requests = self.demands.footprint.total();
+            requests.iter().all(|(name, amount)| allocatable.get(name).is_some_and(|own| own >= amount))
+        })
+    }
 }
 
 /// What a pod takes up wherever it is bound.

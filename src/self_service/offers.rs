@@ -171,7 +171,8 @@ impl Search<'_> {
         }
         self.cluster.device_classes = [((self.namespace.to_owned(), Sample::claim()), sample.device_classes)].into();
         let request = super::request(&sample.pod, &sample.controller, self.namespace, self.candidate.sender);
-        let outcome = engine::evaluate(self.policy, &Request { modes: Modes::Enforce, ..request }, &self.cluster);
+        let outcome =
+            engine::evaluate(self.policy, &Request { modes: Modes::EnforceNamespaces, ..request }, &self.cluster);
         let reason = if by_label { Reason::NamedByLabel } else { Reason::SelectedByWorkloads };
         outcome.pools.iter().any(|own| own.pool.name == name && own.reason == reason)
     }

@@ -65,11 +65,8 @@ impl<'a> Growth<'a> {
             return NewNode::No;
         }
         let maker = format!("the autoscaler of the pool {}", quoted(&pool.name));
-        let requests = pod.demands.footprint.total();
         let suits = |labels: &Labels, like: Option<&WholeNode>| {
-            let is_large_enough = like.and_then(|like| like.allocatable.as_ref()).is_none_or(|allocatable| {
-                requests.iter().all(|(name, amount)| allocatable.get(name).is_some_and(|own| own >= amount))
-            });
+            let is_large_enough = like.is_none_or(|like| pod.is_within(like));
             let mut node = Node { name: String::new(), labels: labels.clone(), taints: Vec::new() };
             node.labels.insert(HOSTNAME.to_owned(), String::new());
             is_large_enough && fixed_obstacles(pod, &WholeNode { node, ..WholeNode::default() }).next().is_none()

@@ -70,7 +70,7 @@ pub(crate) struct NextPod {
 impl NextPod {
     /// The pool outside which the webhook lets it run nowhere.
     pub fn required_pool(&self) -> Option<Arc<Pool>> {
-        self.outcome.applied().find(|own| own.pool.is_required()).map(|own| own.pool.clone())
+        self.outcome.injected().find(|own| own.pool.is_required()).map(|own| own.pool.clone())
     }
 }
 

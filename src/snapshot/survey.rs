@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::growth::Growth;
+use super::growth::{Growth, NewNode};
 use super::membership::Membership;
 use super::{Error, Key, Kind, Snapshot, StoredPod};
 use crate::engine::{
-    self, AdmissionDefaults, Cluster, Lookup, NodeSearch, Origin, Outcome, Parking, Question, RELEASE_COMMAND, Request,
-    Subject,
+    self, AdmissionDefaults, Cluster, Lookup, Modes, NodeSearch, Origin, Outcome, Parking, Question, RELEASE_COMMAND,
+    Request, Subject,
 };
-use crate::model::{ClaimName, Labels, Node, Resource};
-use crate::policy::{Namespace, Policy};
+use crate::model::{ClaimName, Labels, Node, PodSpec, Resource};
+use crate::policy::{Mode, Namespace, Policy, Pool};
 use crate::scheduler::admission::RuntimeClass;
+use crate::scheduler::filters::fixed_obstacles;
 use crate::scheduler::karpenter::NodePool;
 use crate::scheduler::nodes::{NodeIndex, WholeNode};
 use crate::scheduler::{Scheduler, WholePod};
@@ -45,8 +47,23 @@ impl<'a> Survey<'a> {
         engine::evaluate(self.policy, request, self)
     }
 
+    /// The mode that this or another policy gives to a namespace of the cluster.
+    pub fn mode_under(&self, policy: &Policy, namespace: Namespace<'_>) -> Mode {
+        let request = Request::new(Question::WithoutRules, Subject::Tolerations(&[]), namespace, Origin::Stated);
+        engine::evaluate(policy, &Request { modes: Modes::Configured, ..request }, self).mode
+    }
+
     pub fn scheduler<'s>(&'s self, bound: &'s [WholePod<'s>], waiting: &'s [WholePod<'s>]) -> Scheduler<'s> {
         Scheduler::new(&self.nodes, &self.snapshot.namespaces, bound, waiting)
+    }
+
+    /// A pool that lost the pod only by its priority, and has or can get a node that suits it. `sent` is its spec before injection.
+    pub fn better_pool<'o>(&self, outcome: &'o Outcome, pod: &WholePod<'_>, sent: &PodSpec) -> Option<&'o Pool> {
+        outcome.outranked().find(|pool| {
+            let pod = WholePod { spec: Arc::new(engine::spec_in_pool(sent.clone(), pool)), ..pod.clone() };
+            let suits = |node: &&WholeNode| fixed_obstacles(&pod, node).next().is_none() && pod.is_within(node);
+            self.membership.nodes_of(pool).iter().any(suits) || matches!(self.growth.node_for(&pod), NewNode::From(_))
+        })
     }
 
     /// The pod as it is. `None` unless it takes up room on a node.

@@ -376,6 +376,32 @@ fn a_higher_priority_is_advised_only_where_it_would_help() {
 }
 
 #[test]
+fn a_higher_priority_is_advised_by_what_the_pod_asks_of_a_node() {
+    let policy = |rest: &str| {
+        let takes_shop = "workloads: [{namespaces: [shop]}]";
+        format!(
+            "pools: [{{name: a, nodeSelector: {{t: a}}, {takes_shop}}}, {{name: b, nodeSelector: {{t: b}}, {takes_shop}, {rest}}}]"
+        )
+    };
+    let on_ssd = required("{matchExpressions: [{key: disk, operator: In, values: [ssd]}]}");
+    for (spec, marks, rest, helps) in [
+        ("nodeSelector: {disk: ssd}", "t=b", "", false),
+        (&on_ssd, "t=b", "", false),
+        (&on_ssd, "t=b disk=ssd", "", true),
+        (&requesting("cpu: 8"), "t=b", "", false),
+        (&requesting("cpu: 2"), "t=b", "", true),
+        ("", "t=c", "autoscaled: true", true),
+    ] {
+        let job = in_namespace("shop", workload("CronJob", "j", "", spec));
+        let objects = [job, small_node("n", marks, 4), small_node("open", "disk=ssd", 32)];
+        for command in ["explain cronjob/j", "audit"] {
+            let advice = Saved::new(&policy(rest), &objects).run(command).exits(1).stdout;
+            assert_eq!(advice.contains("a higher priority"), helps, "{spec}: {advice}");
+        }
+    }
+}
+
+#[test]
 fn a_node_with_any_value_of_its_pools_taint_is_not_called_mistainted() {
     let policy =
         "pools: [{name: gpu, taints: ['gpu=*:NoSchedule'], nodeSelector: {gpu: x}, workloads: [{kinds: [DaemonSet]}]}]";

@@ -35,6 +35,7 @@ mod serve;
 mod simulate;
 mod snapshots;
 mod spelling;
+mod staged_pools;
 mod strain;
 mod tenants;
 mod updates;

@@ -280,8 +280,7 @@ fn a_pool_in_audit_leaves_its_workloads_to_the_next_pool() {
         assert_eq!(column(workloads, "/effect").join(" "), effects, "{workloads}");
         assert!(workloads.to_string().contains(detail), "{workloads}");
     }
-    diff_in(&folder, &behind("enforce"), &behind("audit"), "--from cluster.json").says("but the pools in audit");
-    let [old, new] = ["audit", "enforce"].map(|own| format!("mode: audit\n{}", behind(own)));
-    let same = diff_in(&folder, &old, &new, "--from cluster.json -o json").ok().json();
-    assert_eq!(same["impact"]["workloads"], serde_json::json!([]));
+    let [old, new] = ["enforce", "audit"].map(|own| format!("mode: audit\n{}", behind(own)));
+    let draft = diff_in(&folder, &old, &new, "--from cluster.json").exits(1);
+    draft.says("from b to a").says("a namespace whose mode does not change was judged as in enforce");
 }
