@@ -8,8 +8,9 @@ use super::{AtRisk, Ledger, PoolOverflow};
 use crate::engine::{Finding, Modes, Observation, Origin, Question, Request, Rule, Subject};
 use crate::field_path::FieldPath;
 use crate::findings::ObjectName;
-use crate::policy::{Namespace, Severity};
+use crate::policy::{Namespace, Pool, Severity};
 use crate::scheduler::WholePod;
+use crate::scheduler::filters::fixed_obstacles;
 use crate::snapshot::{Kind, NewNode, Survey};
 use crate::text::{counted, listed, quoted};
 
@@ -95,8 +96,13 @@ fn weigh(
 ) -> Option<Finding> {
     seen.is_certain &= !judged.is_dormant;
     let next = judged.next.as_ref()?;
+    // What else will run there is not known until the pools are in their new order.
+    let has_node = |pool: &Pool, pod: &WholePod<'_>| {
+        let mut nodes = survey.membership.nodes_of(pool).iter();
+        nodes.any(|node| fixed_obstacles(pod, node).next().is_none() && pod.is_within(node))
+    };
     if seen.rule == Rule::NoEligibleNode
-        && let Some(pool) = survey.better_pool(&next.outcome, pod, &next.without_policy)
+        && let Some(pool) = survey.better_pool(&next.outcome, pod, &next.without_policy, has_node)
     {
         seen.fix +=
             &format!(" The pool {} selects it too, and would take it with a higher priority.", quoted(&pool.name));

@@ -75,7 +75,10 @@ impl Diff {
         let errors = before.report.errors.iter().chain(&after.report.errors).map(ToString::to_string);
         let errors = errors.collect::<BTreeSet<_>>().into_iter().collect();
         let mut notes = after.report.notes.clone();
-        if after.modes.keys().any(|mode| *mode != Mode::Enforce.as_str()) {
+        if [Mode::Audit, Mode::Warn]
+            .into_iter()
+            .any(|mode| !namespaces_in(&before, mode).is_disjoint(&namespaces_in(&after, mode)))
+        {
             notes.push("a namespace whose mode does not change was judged as in enforce".to_owned());
         }
         self.impact = Some(Impact { workloads, errors, notes });
@@ -85,6 +88,10 @@ impl Diff {
 
 fn is_stranding(rule: Rule) -> bool {
     matches!(rule, Rule::NoEligibleNode | Rule::PoolCapacity)
+}
+
+fn namespaces_in(audit: &Audit, mode: Mode) -> BTreeSet<&String> {
+    audit.modes.get(mode.as_str()).into_iter().flatten().collect()
 }
 
 fn denials(audit: &Audit) -> BTreeMap<(&ObjectName, Rule, &str), &Record> {

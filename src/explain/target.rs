@@ -51,6 +51,15 @@ pub(super) struct Prepared<'a> {
     pub replaces: Option<String>,
 }
 
+impl Prepared<'_> {
+    /// What its author wrote, with what the API server would add, such as a RuntimeClass's selector.
+    pub fn completed_spec(&self, survey: &Survey<'_>) -> PodSpec {
+        let mut sent = Submission { origin: Origin::Stated, ..self.submission.clone() };
+        sent.pod.spec.clone_from(&self.written);
+        sent.stored_spec(&survey.evaluate(&sent.request(Question::WithoutRules, Modes::Configured)))
+    }
+}
+
 impl Target {
     pub fn stored(snapshot: &Snapshot, kind: WorkloadKind, namespace: Option<&str>, name: &str) -> Result<Self, Error> {
         let mut namespaces: Vec<_> = if kind.is_pod() {

@@ -3,7 +3,7 @@
 use super::target::{Existence, Prepared};
 use super::{ASKED, Blocker, BlockerKind, Explanation, Fixer, NodeGroup, blockers};
 use crate::engine::{Missing, Outcome, Parking, RELEASE_COMMAND};
-use crate::policy::Mode;
+use crate::policy::{Mode, Pool};
 use crate::scheduler::WholePod;
 use crate::snapshot::{Kind, NewNode, Snapshot, Survey, Trouble};
 use crate::text::{counted, listed, printable, quoted};
@@ -18,7 +18,12 @@ pub(super) fn recreate(prepared: &Prepared<'_>) -> String {
 
 /// Where only the order of pools keeps the pod off nodes that suit it.
 pub(super) fn raise_priority(survey: &Survey<'_>, prepared: &Prepared<'_>) -> Option<String> {
-    let name = quoted(&survey.better_pool(&prepared.outcome, &prepared.waiting[ASKED], &prepared.written)?.name);
+    let has_node = |_: &Pool, pod: &WholePod<'_>| {
+        let scheduler = survey.scheduler(&prepared.bound, std::slice::from_ref(pod));
+        scheduler.any_open_node(&scheduler.occupancy(), 0).is_some()
+    };
+    let sent = prepared.completed_spec(survey);
+    let name = quoted(&survey.better_pool(&prepared.outcome, &prepared.waiting[ASKED], &sent, has_node)?.name);
     Some(format!(
         "The pool {name} selects it too, and suits it: have an administrator give that pool a higher priority."
     ))

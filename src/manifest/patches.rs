@@ -60,7 +60,7 @@ impl<'a> Search<'_, 'a> {
                 _ => (&*target.group, &*target.kind),
             };
             let namespace = &target.namespace;
-            let kept_pool_label = target.pool_label.as_deref().filter(|_| !mentions(patch, may_change_pool_label));
+            let kept_pool_label = target.pool_label.as_deref().filter(|_| !mentions(patch, names_pool_label));
             let scope =
                 Scope { namespace, builds: &[], patch_of: Some(build), kept_pool_label, is_processed: true, ..scope };
             if is_json_patch(patch) {
@@ -130,9 +130,9 @@ fn shows_part_of_node_affinity(pointer: &[String]) -> bool {
     pointer.iter().skip_while(|step| *step != "nodeAffinity").count() > 3
 }
 
-fn may_change_pool_label(text: &str) -> bool {
-    let is_pointer_above_it = text.ends_with("/labels") || text.ends_with("/metadata") || text.ends_with("/template");
-    is_pointer_above_it || text == "$patch" || text.replace("~1", "/").contains(POOL_LABEL)
+/// As a key, or as a step of a JSON pointer.
+fn names_pool_label(text: &str) -> bool {
+    text.replace("~1", "/").ends_with(POOL_LABEL)
 }
 
 /// Whether any key or text in the patch is such.

@@ -14,7 +14,6 @@ use crate::engine::{
 use crate::model::{ClaimName, Labels, Node, PodSpec, Resource};
 use crate::policy::{Mode, Namespace, Policy, Pool};
 use crate::scheduler::admission::RuntimeClass;
-use crate::scheduler::filters::fixed_obstacles;
 use crate::scheduler::karpenter::NodePool;
 use crate::scheduler::nodes::{NodeIndex, WholeNode};
 use crate::scheduler::{Scheduler, WholePod};
@@ -57,12 +56,17 @@ impl<'a> Survey<'a> {
         Scheduler::new(&self.nodes, &self.snapshot.namespaces, bound, waiting)
     }
 
-    /// A pool that lost the pod only by its priority, and has or can get a node that suits it. `sent` is its spec before injection.
-    pub fn better_pool<'o>(&self, outcome: &'o Outcome, pod: &WholePod<'_>, sent: &PodSpec) -> Option<&'o Pool> {
+    /// A pool that lost the pod only by its priority, and has or can get a node for it. `sent` is its spec before injection.
+    pub fn better_pool<'o>(
+        &self,
+        outcome: &'o Outcome,
+        pod: &WholePod<'_>,
+        sent: &PodSpec,
+        has_node: impl Fn(&Pool, &WholePod<'_>) -> bool,
+    ) -> Option<&'o Pool> {
         outcome.outranked().find(|pool| {
             let pod = WholePod { spec: Arc::new(engine::spec_in_pool(sent.clone(), pool)), ..pod.clone() };
-            let suits = |node: &&WholeNode| fixed_obstacles(&pod, node).next().is_none() && pod.is_within(node);
-            self.membership.nodes_of(pool).iter().any(suits) || matches!(self.growth.node_for(&pod), NewNode::From(_))
+            has_node(pool, &pod) || matches!(self.growth.node_for(&pod), NewNode::From(_))
         })
     }
 

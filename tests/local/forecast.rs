@@ -402,6 +402,29 @@ fn a_higher_priority_is_advised_by_what_the_pod_asks_of_a_node() {
 }
 
 #[test]
+fn explain_advises_no_higher_priority_for_a_pool_that_is_full_or_that_a_runtime_class_rules_out() {
+    let pool =
+        |name: &str| format!("{{name: {name}, nodeSelector: {{t: {name}}}, workloads: [{{namespaces: [shop]}}]}}");
+    let class = yaml(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: box}, handler: box, scheduling: {nodeSelector: {box: x}}}",
+    );
+    for (spec, helps) in
+        [(&*requesting("cpu: 1"), true), (&requesting("cpu: 2"), false), ("runtimeClassName: box", false)]
+    {
+        let mut objects = vec![class.clone(), small_node("n", "t=b", 4)];
+        objects.extend(app("other", "big", &requesting("cpu: 3"), &["n"]).into_iter().chain(app(
+            "shop",
+            "web",
+            spec,
+            &[""],
+        )));
+        let saved = Saved::new(&format!("pools: [{}, {}]", pool("a"), pool("b")), &objects);
+        let advice = saved.run("explain sts/web").exits(1).stdout;
+        assert_eq!(advice.contains("a higher priority"), helps, "{advice}");
+    }
+}
+
+#[test]
 fn a_node_with_any_value_of_its_pools_taint_is_not_called_mistainted() {
     let policy =
         "pools: [{name: gpu, taints: ['gpu=*:NoSchedule'], nodeSelector: {gpu: x}, workloads: [{kinds: [DaemonSet]}]}]";

@@ -255,15 +255,37 @@ fn a_patch_is_judged_with_the_pool_label_of_its_target() {
     let selecting = |value: &str| format!("{{op: add, path: /spec/template/spec/nodeSelector, value: {{t: {value}}}}}");
     let (in_b, to_a, to_b) = ("taintgate.dev/pool: b", selecting("a"), selecting("b"));
     check(in_b, &format!("[{to_b}]")).ok().says("0 denials, 0 warnings");
-    check(in_b, &format!("[{to_a}]")).exits(1).says("contradicts the \"b\" pool");
-    check(in_b, "{spec: {template: {spec: {nodeSelector: {t: a}}}}}").exits(1).says("contradicts the \"b\" pool");
-    check(in_b, &format!("[{{op: remove, path: /spec/template/metadata/labels/taintgate.dev~1pool}}, {to_a}]")).ok();
-    // Another patch may yet give it a label.
-    check("", &format!("[{to_b}]"))
-        .ok()
-        .says("warn[placement-conflict]")
-        .says("likewise for k/two: kustomize build k/one");
+    // Another patch may yet change the label.
+    let own_labels = "{op: add, path: /metadata/labels, value: {x: y}}";
+    let strategic = "{spec: {template: {spec: {nodeSelector: {t: a}, containers: [{name: old, $patch: delete}]}}}}";
+    for patch in [&format!("[{to_a}]"), &format!("[{own_labels}, {to_a}]"), strategic] {
+        check(in_b, patch)
+            .ok()
+            .says("warn[placement-conflict]")
+            .says("contradicts the \"b\" pool")
+            .says("kustomize build");
+    }
+    let unlabel = "{op: remove, path: /spec/template/metadata/labels/taintgate.dev~1pool}";
+    check(in_b, &format!("[{unlabel}, {to_a}]")).ok().says("0 denials, 0 warnings");
+    check("", &format!("[{to_b}]")).ok().says("likewise for k/two: kustomize build k/one");
     check("taintgate.dev/pool: c", &format!("[{to_a}]")).exits(1).says("1 denial");
+}
+
+#[test]
+fn a_patch_against_a_confining_pool_is_denied_unless_another_pool_may_come_first() {
+    let home = "{name: home, nodeSelector: {t: home}, workloads: [{namespaces: [shop]}], confine: true}";
+    let gpu = "{name: gpu, nodeSelector: {t: gpu}, workloads: [{resources: [nvidia.com/gpu]}], allow: [{namespaces: [shop]}], taints: ['gpu:NoSchedule']}";
+    let patch = "[{op: add, path: /spec/template/spec/nodeSelector, value: {t: gpu}}]";
+    let check = |pools: &str, label: &str| {
+        let folder = overlaid(&workload("Deployment", "d", label, REQUESTS_GPU), &[]);
+        let patches = format!("patches: [{{target: {{kind: Deployment, name: d}}, patch: '{patch}'}}]");
+        folder.write("k/one/kustomization.yaml", format!("namespace: shop\nresources: [../base]\n{patches}"));
+        folder.write("policy.yaml", policy_text(&format!("pools: [{pools}]"))).run("check -p policy.yaml k")
+    };
+    check(home, "").exits(1).says("deny[placement-conflict]");
+    for label in ["", "taintgate.dev/pool: gpu"] {
+        check(&format!("{gpu}, {home}"), label).ok().says("warn[placement-conflict]");
+    }
 }
 
 #[test]

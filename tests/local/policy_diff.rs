@@ -284,3 +284,16 @@ fn a_pool_in_audit_leaves_its_workloads_to_the_next_pool() {
     let draft = diff_in(&folder, &old, &new, "--from cluster.json").exits(1);
     draft.says("from b to a").says("a namespace whose mode does not change was judged as in enforce");
 }
+
+#[test]
+fn a_draft_in_audit_has_no_access_to_gain() {
+    let with = |mode: &str, own: &str| format!("mode: {mode}\n{}", pools(&[("a", &format!("mode: {own}, allow: []"))]));
+    assert_eq!(gains(&with("enforce", "enforce"), &with("enforce", "audit")), ["a | every namespace"]);
+    assert_eq!(gains(&with("audit", "enforce"), &with("audit", "audit")), [""; 0]);
+
+    let folder = Folder::new();
+    folder.write("cluster.json", list(&[workload("Job", "j", "", ""), node("n", "")]).to_string());
+    let report =
+        diff_in(&folder, &with("audit", "enforce"), &with("warn", "enforce"), "--from cluster.json -o json").json();
+    assert!(!report["impact"]["notes"].to_string().contains("does not change"), "{report}");
+}

@@ -10,7 +10,7 @@ use crate::engine::{Finding, NodeSearch};
 use crate::field_path::FieldPath;
 use crate::model::HOSTNAME;
 use crate::model::{NodeAffinity, NodeConstraints, Operator, Requirement, Term};
-use crate::policy::{Answer, Gap, Pool, Severity};
+use crate::policy::{Answer, Gap, POOL_LABEL, Pool, Severity};
 use crate::text::listed;
 
 pub(super) static DEFINITION: Definition = Definition {
@@ -42,9 +42,9 @@ fn check(case: &Case<'_>) -> Vec<Finding> {
         listed(&pool.requirements)
     );
     let fix = "Remove the constraint, or take the pod out of the pool.";
-    // The rest of the pod may have a label that names another pool.
-    let may_be_elsewhere =
-        case.applicant.candidate.is_partial && !pool.confines && case.selection.named(case.pod).is_none();
+    // The rest of the pod, or another patch, may give it a label that names another pool.
+    let is_kept = pool.confines && !case.pod.metadata.labels.contains_key(POOL_LABEL);
+    let may_be_elsewhere = case.applicant.candidate.is_partial && !is_kept;
     if may_be_elsewhere {
         case.applicant.inquiry.rely_on(Answer::Unknown(Gap::RestOfPod));
     }
