@@ -31,7 +31,7 @@ jobs:
       - name: The tag is the source's version
         if: github.ref_type == 'tag'
         run: test "$GITHUB_REF_NAME" = "v$(release/version)"
-      - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal --target "$TARGET" && rustup default 1.100
       - run: release/build built "$TARGET"
       - name: The binary runs
         run: built/taintgate policy test --policy policies/tenants.yaml policies/tests/tenants.yaml

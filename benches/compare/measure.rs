@@ -98,7 +98,7 @@ pub fn seconds(folder: &Folder, program: &str, arguments: &str) -> f64 {
     let started = Instant::now();
     let status = command.stdout(out).stderr(err).status().unwrap();
     let seconds = started.elapsed().as_secs_f64();
-    assert!(matches!(status.code(), Some(0 | 1)), "{arguments}: {}", folder.read("err"));
+    std::assert_matches!(status.code(), Some(0 | 1), "{arguments}: {}", folder.read("err"));
     seconds
 }
 

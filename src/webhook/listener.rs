@@ -1,6 +1,5 @@
 //! Accepting connections and seeing each one to its end.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -89,7 +88,7 @@ impl Listener {
                 if is_last {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                Ok::<_, Infallible>(response)
+                Ok::<_, !>(response)
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());

@@ -228,7 +228,7 @@ impl Metrics {
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode_registry(&mut text, &self.registry);
         // The library writes OpenMetrics, which differs only in leaving `_total` out of a counter's header.
-        let counters = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        let counters = text.lines().filter_map(|line| line.strip_circumfix("# TYPE ", " counter"));
         counters.fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
     }
 }

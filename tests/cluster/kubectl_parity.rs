@@ -228,7 +228,7 @@ fn calls_invalid_exactly_the_placement_that_a_strict_dry_run_refuses() {
         let is_ours =
             |finding: &&Value| finding["name"] == pod["metadata"]["name"] && finding["rule"] == "invalid-placement";
         let found = findings.iter().find(is_ours);
-        assert!(matches!(answer.status, 201 | 400 | 422), "{spec}: {}", answer.status);
+        std::assert_matches!(answer.status, 201 | 400 | 422, "{spec}");
         assert_eq!(found.is_some(), answer.status != 201, "{spec}\n{found:?}");
         refused += usize::from(found.is_some());
     }

@@ -268,7 +268,7 @@ fn a_blank_block_scalar_is_found_at_its_key_whatever_follows() {
         let separator = if rest.is_empty() { "" } else { "---\n" };
         let text = format!("{POD}  tolerations:\n  - key: gpu\n    value: {scalar}{separator}{rest}");
         let found = findings(&folder().pipe(&text, "check -p policy.yaml -o json -").json());
-        assert!(matches!(&found[..], [only] if only.ends_with(" 7:5")), "{text}{found:?}");
+        std::assert_matches!(&found[..], [only] if only.ends_with(" 7:5"), "{text}");
     }
 }
 
