@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|content: &[u8]| {
     let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/policy.yaml");
     for command in COMMANDS {
         let words = ["taintgate", "--policy", policy].into_iter().chain(command.split(' ')).map(Into::into);
-        taintgate::cli::run(words.chain([path.clone().into()]).collect());
+        _ = taintgate::cli::run(words.chain([path.clone().into()]).collect());
     }
 });
