@@ -178,7 +178,7 @@ impl Comparison<'_> {
         }
         let (from, to) = (old.mode, new.mode);
         let detail = format!("its mode goes from {} to {}", from.as_str(), to.as_str());
-        let refused = from.min(self.old.strictest_mode()) == policy::Mode::Enforce;
+        let refused = self.old.mode_of(old, self.old.strictest_mode()) == policy::Mode::Enforce;
         if refused && to < from && (old.is_reserved() || old.confines) {
             self.add_for(&Pods::everyone(), AccessGained, name, &format!("{detail}, which refuses nobody"));
         } else if from != to {

@@ -52,11 +52,11 @@ pub(super) struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
-    /// What its author wrote, with what the API server would add, such as a RuntimeClass's selector.
+    /// What its author wrote, as the API server would complete it.
     pub fn completed_spec(&self, survey: &Survey<'_>) -> PodSpec {
         let mut sent = Submission { origin: Origin::Stated, ..self.submission.clone() };
         sent.pod.spec.clone_from(&self.written);
-        sent.stored_spec(&survey.evaluate(&sent.request(Question::WithoutRules, Modes::Configured)))
+        sent.completed_spec(survey, Modes::Configured)
     }
 }
 

@@ -49,6 +49,11 @@ impl Submission {
         self.controller.clone().unwrap_or_else(|| Controller::of_pod(&self.pod))
     }
 
+    /// The spec with what the API server would add, such as a RuntimeClass's selector, and with nothing injected.
+    pub fn completed_spec(&self, survey: &Survey<'_>, modes: Modes) -> PodSpec {
+        self.stored_spec(&survey.evaluate(&self.request(Question::WithoutRules, modes)))
+    }
+
     /// The spec that the scheduler would see after this outcome.
     pub fn stored_spec(&self, outcome: &Outcome) -> PodSpec {
         let mut spec = outcome.pod.as_ref().unwrap_or(&self.pod).spec.clone();
@@ -140,9 +145,7 @@ impl<'s> Successors<'s> {
         let spec = self.specs.get(&submission.stored_spec(&outcome));
         outcome.pod = None;
         let without_policy = if outcome.pools.iter().any(|pool| pool.added.is_some()) {
-            // This question completes the pod and injects nothing.
-            let completed = self.survey.evaluate(&submission.request(Question::WithoutRules, self.modes));
-            self.specs.get(&submission.stored_spec(&completed))
+            self.specs.get(&submission.completed_spec(self.survey, self.modes))
         } else {
             spec.clone()
         };

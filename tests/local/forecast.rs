@@ -357,11 +357,16 @@ fn a_pool_that_is_tried_too_late_or_a_node_with_a_wrong_value_is_named() {
     assert!(!audit.stdout.contains("node-missing-label"), "{}", audit.stdout);
 }
 
-#[test]
-fn a_higher_priority_is_advised_only_where_it_would_help() {
+/// Two pools that both select the namespace `shop`.
+fn a_before_b() -> String {
     let pool =
         |name: &str| format!("{{name: {name}, nodeSelector: {{t: {name}}}, workloads: [{{namespaces: [shop]}}]}}");
-    let policy = format!("pools: [{}, {}]", pool("a"), pool("b"));
+    format!("pools: [{}, {}]", pool("a"), pool("b"))
+}
+
+#[test]
+fn a_higher_priority_is_advised_only_where_it_would_help() {
+    let policy = a_before_b();
     for (label, marks, helps) in
         [("", "t=b", true), ("taintgate.dev/pool: a", "t=b", false), ("", "t=b repair:NoSchedule", false)]
     {
@@ -403,8 +408,6 @@ fn a_higher_priority_is_advised_by_what_the_pod_asks_of_a_node() {
 
 #[test]
 fn explain_advises_no_higher_priority_for_a_pool_that_is_full_or_that_a_runtime_class_rules_out() {
-    let pool =
-        |name: &str| format!("{{name: {name}, nodeSelector: {{t: {name}}}, workloads: [{{namespaces: [shop]}}]}}");
     let class = yaml(
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: box}, handler: box, scheduling: {nodeSelector: {box: x}}}",
     );
@@ -418,7 +421,7 @@ fn explain_advises_no_higher_priority_for_a_pool_that_is_full_or_that_a_runtime_
             spec,
             &[""],
         )));
-        let saved = Saved::new(&format!("pools: [{}, {}]", pool("a"), pool("b")), &objects);
+        let saved = Saved::new(&a_before_b(), &objects);
         let advice = saved.run("explain sts/web").exits(1).stdout;
         assert_eq!(advice.contains("a higher priority"), helps, "{advice}");
     }

@@ -267,7 +267,10 @@ fn a_patch_is_judged_with_the_pool_label_of_its_target() {
     }
     let unlabel = "{op: remove, path: /spec/template/metadata/labels/taintgate.dev~1pool}";
     check(in_b, &format!("[{unlabel}, {to_a}]")).ok().says("0 denials, 0 warnings");
-    check("", &format!("[{to_b}]")).ok().says("likewise for k/two: kustomize build k/one");
+    check("", &format!("[{to_b}]"))
+        .ok()
+        .says("warn[placement-conflict]")
+        .says("likewise for k/two: kustomize build k/one");
     check("taintgate.dev/pool: c", &format!("[{to_a}]")).exits(1).says("1 denial");
 }
 
